@@ -1,0 +1,1 @@
+"""Bayesian regressions and latent models from formulas, with every prior in one table."""

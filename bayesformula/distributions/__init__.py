@@ -1,0 +1,1 @@
+"""One record per family, link and prior distribution."""

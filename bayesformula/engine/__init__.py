@@ -1,0 +1,1 @@
+"""Native log densities: their kernels, the compile cache and the sampler."""

@@ -1,0 +1,1 @@
+"""Hypotheses, model comparison and sensitivity."""

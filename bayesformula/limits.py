@@ -1,0 +1,19 @@
+"""Sizes past which input is refused. Each lies well above real use."""
+
+TEXT_LENGTH = 200_000
+"""Characters in a formula, SEM syntax or set of hypotheses."""
+
+PRIOR_LENGTH = 500
+"""Characters in one prior."""
+
+NESTING = 50
+"""Depth of brackets in any text."""
+
+TERMS = 5_000
+"""Terms that a formula may expand to."""
+
+PARAMETERS = 5_000
+"""Coefficients of a regression, or free parameters of an SEM. Group effects do not count."""
+
+ARRAY_BYTES = 2**30
+"""One design matrix, or one array of draws or predictions."""

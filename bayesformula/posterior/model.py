@@ -1,0 +1,180 @@
+"""What a kind of model must supply, so that nothing else asks which kind it is.
+
+Throughout, ``theta`` has one row per draw and one column per parameter, each on the scale
+that its prior is stated on. *Effects* are the unknowns with no row in the table, whose
+prior depends on ``theta``: group effects, minor factors, shrunk cross-loadings.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesformula.arrays import Booleans, Floats
+from bayesformula.priors.parameters import CorrelationBlock, OrderedBlock, Parameter
+
+if TYPE_CHECKING:
+    from bayesformula.engine.tape import Slots, Tape
+    from bayesformula.priors.resolved import Prior
+    from bayesformula.priors.rows import Row
+
+type Values = Mapping[str, Floats]
+"""Draws by name, each with the draws along its first axis."""
+
+type Axes = Mapping[str, Sequence[Any] | pd.Index]
+"""Labels along each named dimension."""
+
+
+@dataclass(frozen=True, slots=True)
+class Section:
+    """One table of the summary: ``rows`` maps a scalar's name to its printed label."""
+
+    title: str
+    rows: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Start:
+    """Where to look for the posterior.
+
+    Attributes
+    ----------
+    theta
+        One or more guesses, a row each. The mode is sought from every one. A guess outside
+        a prior's support is moved inside.
+    spread
+        Each parameter's posterior SD, to within a factor of a hundred or so.
+    latent, latent_spread
+        The same for the likelihood's own coordinates, which stay put while the mode is sought.
+    held
+        Positions in ``theta`` that also stay put, because their joint mode misleads.
+    """
+
+    theta: Floats
+    spread: Floats
+    latent: Floats = field(default_factory=lambda: np.zeros(0))
+    latent_spread: Floats = field(default_factory=lambda: np.zeros(0))
+    held: frozenset[int] = frozenset()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Tuning:
+    """The sampler settings that suit a likelihood, used where the user gives none."""
+
+    warmup: int = 200
+    target_accept: float = 0.8
+    low_rank: bool = False
+
+
+class Likelihood(ABC):
+    """The data's density, with the effects integrated out or given coordinates to sample."""
+
+    tuning: Tuning = Tuning()
+
+    folded: frozenset[int] = frozenset()
+    """Positions in ``theta`` to sample without bounds, because ``arrange`` folds them inside."""
+
+    @abstractmethod
+    def start(self) -> Start: ...
+
+    def arrange(self, tape: "Tape", theta: "Slots", latent: "Slots") -> "Slots":
+        """Map values that are easier to sample to ``theta``, with a Jacobian of one."""
+        return theta
+
+    @abstractmethod
+    def add_to(self, tape: "Tape", theta: "Slots", latent: "Slots") -> None:
+        """Add log p(data, latent | theta), with every normalising constant."""
+
+    def effects(self, theta: Floats, latent: Floats, rng: np.random.Generator) -> Values:
+        """The effects' posterior draws: read off ``latent``, or drawn given the data."""
+        return {}
+
+    def latent(self, theta: Floats, effects: Values) -> Floats:
+        """The coordinates that ``effects`` came from."""
+        return np.zeros((len(theta), 0))
+
+    def estimates(self) -> Mapping[int, tuple[float, float]]:
+        """Estimates and standard errors from the data alone, by position, where cheap."""
+        return {}
+
+
+class Model(ABC):
+    """A specification and the data that it uses. Frozen, picklable and free of priors."""
+
+    parameters: tuple[Parameter, ...]
+    blocks: tuple[CorrelationBlock | OrderedBlock, ...]
+
+    notes: tuple[str, ...]
+    """What was done to the data or assumed, for the table and the summary."""
+
+    data: pd.DataFrame
+    """The columns that the model reads, with the caller's index, before rows are dropped."""
+
+    @abstractmethod
+    def description(self) -> dict[str, Any]:
+        """The specification as JSON values. With ``data`` it rebuilds the model."""
+
+    @abstractmethod
+    def with_data(self, data: Any) -> Self:
+        """The same specification on other data."""
+
+    @abstractmethod
+    def default_rows(self, defaults: str | None) -> Sequence["Row"]:
+        """Every row of the prior table, in order, under a set of defaults."""
+
+    def admissible(self, priors: Sequence["Prior"], theta: Floats) -> Booleans:
+        """Which draws meet the constraints that bounds and blocks do not express."""
+        return np.ones(len(theta), dtype=bool)
+
+    def add_constraints(self, priors: Sequence["Prior"], tape: "Tape", theta: "Slots") -> None:  # noqa: B027
+        """Make the density zero where ``admissible`` is false. The likelihood must do so too."""
+
+    @abstractmethod
+    def likelihood(self, priors: Sequence["Prior"]) -> Likelihood:
+        """Prepare for sampling, refusing data or priors that give no proper posterior."""
+
+    def prior_effects(
+        self, priors: Sequence["Prior"], theta: Floats, rng: np.random.Generator
+    ) -> Values:
+        """Draw the effects given ``theta``, ignoring the response."""
+        return {}
+
+    @abstractmethod
+    def scalars(self, priors: Sequence["Prior"], theta: Floats, effects: Values) -> Values:
+        """Every reported scalar under its public name, in the order of the draws' columns."""
+
+    def effect_axes(self) -> Mapping[str, Axes]:
+        """The labelled dimensions of each effect, after the draws."""
+        return {}
+
+    @abstractmethod
+    def heading(self) -> Mapping[str, str]:
+        """The lines that open the summary, such as the family, formula and number of rows."""
+
+    @abstractmethod
+    def sections(self) -> Sequence[Section]: ...
+
+    def cautions(self, values: Values) -> Sequence[str]:
+        """Warnings that this kind of model draws from a posterior."""
+        return ()
+
+    @abstractmethod
+    def observed(self, data: Any = None) -> tuple[Floats, Axes]:
+        """The responses that were fitted, or those in ``data``, with ``obs`` first."""
+
+    @abstractmethod
+    def predict(
+        self, values: Values, data: Any, rng: np.random.Generator, **options: Any
+    ) -> tuple[Floats, Axes]:
+        """Simulate responses for each draw, for the fitted rows if ``data`` is None."""
+
+    @abstractmethod
+    def log_lik(self, values: Values, data: Any = None, **options: Any) -> Iterator[Floats]:
+        """Yield the pointwise log-likelihood, draws by rows, a few rows at a time."""
+
+    @abstractmethod
+    def add_to_pymc(self, priors: Sequence["Prior"], theta: Sequence[Any]) -> None:
+        """Add the effects and the likelihood, in plain PyMC, to the model in context."""

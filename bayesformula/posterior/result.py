@@ -1,0 +1,88 @@
+"""A model, its priors and its draws: all that a fit knows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesformula.arrays import Floats
+from bayesformula.posterior.model import Model, Values
+from bayesformula.posterior.settings import Settings
+from bayesformula.priors.resolved import Prior
+from bayesformula.priors.table import PriorTable
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Draws:
+    """Draws from a prior or a posterior, chain after chain along the first axis.
+
+    Attributes
+    ----------
+    theta
+        A column per parameter, on the scale that its prior is stated on.
+    scalars, effects
+        The same draws under their public names.
+    stats
+        The sampler's statistics for each draw. Independent draws have none.
+    """
+
+    chains: int
+    theta: Floats
+    scalars: Values
+    effects: Values
+    stats: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.theta)
+
+    @property
+    def values(self) -> Values:
+        return {**self.scalars, **self.effects}
+
+    def by_chain[T: np.generic](self, array: NDArray[T]) -> NDArray[T]:
+        """Split an array's first axis into chain and draw."""
+        return array.reshape(self.chains, len(array) // self.chains, *array.shape[1:])
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Result:
+    """What sampling gave.
+
+    Attributes
+    ----------
+    settings
+        As they were used: the seed, warm-up and target acceptance are filled in.
+    posterior, prior
+        Either may be absent, as ``settings.sample_prior`` says.
+    cautions
+        Warnings about the model or its priors, which stay in the summary.
+    versions
+        The software that made the draws.
+    """
+
+    model: Model
+    table: PriorTable
+    settings: Settings
+    posterior: Draws | None
+    prior: Draws | None
+    cautions: tuple[str, ...] = ()
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def priors(self) -> tuple[Prior, ...]:
+        """One resolved prior for each of the model's parameters."""
+        return self.table.resolve()
+
+    @property
+    def prior_only(self) -> bool:
+        return self.posterior is None
+
+    @property
+    def draws(self) -> Draws:
+        """The posterior, or the prior of a prior-only fit."""
+        draws = self.prior if self.posterior is None else self.posterior
+        assert draws is not None
+        return draws

@@ -1,0 +1,39 @@
+"""How to sample."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from bayesformula.errors import SpecificationError
+
+_LEAST = {"chains": 1, "draws": 1, "warmup": 1, "cores": 1, "seed": 0}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    """The sampling arguments of ``fit``. None leaves the choice to the model."""
+
+    sample_prior: str = "no"
+    chains: int = 4
+    draws: int = 1000
+    warmup: int | None = None
+    cores: int | None = None
+    seed: int | None = None
+    target_accept: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.sample_prior not in ("no", "yes", "only"):
+            raise SpecificationError(
+                f'sample_prior must be "no", "yes" or "only", not {self.sample_prior!r}.'
+            )
+        for name, least in _LEAST.items():
+            value = getattr(self, name)
+            if value is None and name not in ("chains", "draws"):
+                continue
+            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+                raise SpecificationError(
+                    f"{name} must be a whole number of at least {least}, not {value!r}."
+                )
+            object.__setattr__(self, name, int(value))
+        accept: object = self.target_accept
+        if accept is not None and not (isinstance(accept, Real) and 0 < float(accept) < 1):
+            raise SpecificationError(f"target_accept must lie between 0 and 1, not {accept!r}.")

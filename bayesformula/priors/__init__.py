@@ -1,0 +1,1 @@
+"""The parameter list, the prior table, matching and elicitation."""

@@ -1,0 +1,70 @@
+"""The list of unknowns in which regressions and latent models meet."""
+
+from dataclasses import dataclass
+from math import inf
+from typing import Literal, NamedTuple
+
+type Scale = Literal["", "sd", "var", "prec", "cor", "cov"]
+
+
+class Address(NamedTuple):
+    """The place of a row in the prior table. An empty field makes the row more general."""
+
+    class_: str
+    coef: str = ""
+    group: str = ""
+    resp: str = ""
+    dpar: str = ""
+    nlpar: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Parameter:
+    """One scalar unknown that takes its prior from the table.
+
+    Attributes
+    ----------
+    name
+        Its column among the draws.
+    address
+        The most specific row that reaches it.
+    lower, upper
+        The values that the model allows, on the first of ``scales``.
+    aliases
+        Other spellings of ``address.coef``: a label, or an equated parameter.
+    scales
+        The scales that its prior may be stated on, the default first:
+        ``("sd", "var", "prec")``, ``("cor", "cov")`` or ``("cor",)``.
+    link
+        The link between it and the user's units, such as ``"log"`` for a lognormal slope.
+    is_effect
+        Whether it is a change per unit of a predictor, and not a level or a spread.
+    """
+
+    name: str
+    address: Address
+    lower: float = -inf
+    upper: float = inf
+    aliases: tuple[str, ...] = ()
+    scales: tuple[Scale, ...] = ("",)
+    link: str = "identity"
+    is_effect: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class CorrelationBlock:
+    """Parameters that fill a whole correlation matrix.
+
+    ``members`` are their positions in the parameter list, in the order of
+    ``numpy.tril_indices(size, -1)``.
+    """
+
+    size: int
+    members: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class OrderedBlock:
+    """Positions of parameters that increase, such as thresholds."""
+
+    members: tuple[int, ...]

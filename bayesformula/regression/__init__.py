@@ -1,0 +1,1 @@
+"""Regressions: from formula and data to parameters, likelihood and predictions."""

@@ -1,0 +1,1 @@
+"""Summaries, plots, diagrams and the prior report."""

@@ -1,0 +1,1 @@
+"""Formula, lavaan, prior and hypothesis text to trees that remember their place."""

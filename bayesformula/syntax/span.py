@@ -1,0 +1,35 @@
+"""Places in the user's text."""
+
+from dataclasses import dataclass
+
+_CONTEXT = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """The characters ``source[start:stop]``."""
+
+    source: str
+    start: int
+    stop: int
+
+    @property
+    def text(self) -> str:
+        return self.source[self.start : self.stop]
+
+    def pointing(self, problem: str, hint: str = "") -> str:
+        """Word an error: the problem, the line with this place marked, then what to do.
+
+        Examples
+        --------
+        >>> print(Span("y ~ Dyas", 4, 8).pointing("No such column.", "Did you mean 'Days'?"))
+        No such column.
+          y ~ Dyas
+              ^^^^
+        Did you mean 'Days'?
+        """
+        first = max(self.source.rfind("\n", 0, self.start) + 1, self.start - _CONTEXT)
+        line = self.source[first : self.start + 2 * _CONTEXT].partition("\n")[0].replace("\t", " ")
+        width = max(1, min(self.stop, first + len(line)) - self.start)
+        marker = " " * (self.start - first) + "^" * width
+        return f"{problem}\n  {line}\n  {marker}\n{hint}".rstrip()
