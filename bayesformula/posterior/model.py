@@ -113,6 +113,10 @@ class Model(ABC):
     data: pd.DataFrame
     """The columns that the model reads, with the caller's index, before rows are dropped."""
 
+    def symbols(self) -> Mapping[str, float]:
+        """Names that priors and bounds may use for facts about the data, such as ``min_Y``."""
+        return {}
+
     @abstractmethod
     def description(self) -> dict[str, Any]:
         """The specification as JSON values. With ``data`` it rebuilds the model."""
