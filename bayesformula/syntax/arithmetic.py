@@ -1,0 +1,267 @@
+"""Arithmetic on named quantities, as written in ``:=``, constraints and hypotheses."""
+
+import operator
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesformula import limits
+from bayesformula.errors import BayesFormulaError, LimitError, SpecificationError, suggestion
+from bayesformula.syntax.span import Span
+
+NUMBER = re.compile(r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+NAME = re.compile(r"`(?P<quoted>[^`\n]+)`|(?:[^\W\d]|\.(?!\d))[\w.\u0300-\u036f]*")
+_SPACE = re.compile(r"\s*")
+_POWER = re.compile(r"\^|\*\*")
+
+FUNCTIONS = ("abs", "exp", "log", "log2", "log10", "sqrt", "sin", "cos", "tan", "tanh", "atanh")
+_LIBRARY_NAMES = {"atanh": "arctanh"}
+_OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    value: float
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    name: str
+    span: Span = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    """A sum or a product, kept flat so that its length adds no depth."""
+
+    first: "Node"
+    rest: tuple[tuple[str, "Node"], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Power:
+    base: "Node"
+    exponent: "Node"
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    function: str
+    argument: "Node"
+
+
+type Node = Number | Name | Chain | Power | Call
+
+type NameReader = Callable[[str, int, int], tuple[str, int] | None]
+"""Given a text, a start and a stop: the name that begins at the start, and where it ends."""
+
+
+def difference(left: Node, right: Node) -> Node:
+    return Chain(left, (("-", right),))
+
+
+def plain_name(source: str, start: int, stop: int) -> tuple[str, int] | None:
+    """Read an R name, or any name in backticks."""
+    found = NAME.match(source, start, stop)
+    return (found["quoted"] or found[0], found.end()) if found else None
+
+
+class Reader:
+    """Reads expressions from a stretch of text, so that a larger grammar can embed them."""
+
+    def __init__(
+        self,
+        span: Span,
+        *,
+        read_name: NameReader = plain_name,
+        error: type[BayesFormulaError] = SpecificationError,
+    ) -> None:
+        self.source, self.position, self.stop = span.source, span.start, span.stop
+        self._read_name, self._error = read_name, error
+        self._depth = 0
+
+    def at_end(self) -> bool:
+        self.position += len(self._match(_SPACE))
+        return self.position == self.stop
+
+    def take(self, *symbols: str) -> str:
+        """Step over the first of ``symbols`` that comes next and return it, or else ``""``."""
+        self.at_end()
+        for symbol in symbols:
+            if self.source.startswith(symbol, self.position, self.stop):
+                self.position += len(symbol)
+                return symbol
+        return ""
+
+    def expected(self, what: str, hint: str = "") -> BayesFormulaError:
+        found = "the end" if self.at_end() else repr(self.source[self.position])
+        here = Span(self.source, self.position, self.position + 1)
+        return self._error(here.pointing(f"Expected {what}, but found {found}.", hint))
+
+    def expression(self) -> Node:
+        """Read as much as forms one expression."""
+        return self._chain(("+", "-"), lambda: self._chain(("*", "/"), self._signed))
+
+    def _match(self, pattern: re.Pattern[str]) -> str:
+        found = pattern.match(self.source, self.position, self.stop)
+        return found[0] if found else ""
+
+    def _chain(self, symbols: tuple[str, str], operand: Callable[[], Node]) -> Node:
+        first, rest = operand(), []
+        while symbol := self.take(*symbols):
+            rest.append((symbol, operand()))
+        return Chain(first, tuple(rest)) if rest else first
+
+    def _signed(self) -> Node:
+        self._depth += 1
+        if self._depth > limits.NESTING + 1:
+            here = Span(self.source, self.position, self.position + 1)
+            raise LimitError(here.pointing(f"This is nested more than {limits.NESTING} deep."))
+        if sign := self.take("-", "+"):
+            node: Node = Chain(Number(0.0), ((sign, self._signed()),))
+        else:
+            node = self._atom()
+            if not self.at_end() and self.take(self._match(_POWER) or "^"):
+                node = Power(node, self._signed())
+        self._depth -= 1
+        return node
+
+    def _atom(self) -> Node:
+        if self.take("("):
+            return self._bracketed()
+        start = self.position
+        if named := self._read_name(self.source, start, self.stop):
+            name, self.position = named
+            span = Span(self.source, start, self.position)
+            if not self.take("("):
+                return Name(name, span)
+            if name not in FUNCTIONS:
+                hint = suggestion(name, FUNCTIONS, "functions")
+                raise self._error(span.pointing(f"{name}() is not a known function.", hint))
+            return Call(name, self._bracketed())
+        if digits := self._match(NUMBER):
+            self.position += len(digits)
+            return Number(float(digits))
+        raise self.expected("a name or a number")
+
+    def _bracketed(self) -> Node:
+        inner = self.expression()
+        if not self.take(")"):
+            raise self.expected("')'")
+        return inner
+
+
+def parse(span: Span) -> Node:
+    """Read a whole stretch of text as one expression.
+
+    Examples
+    --------
+    >>> float(evaluate(parse(Span("-a^2 + 6/3", 0, 10)), {"a": 3.0}))
+    -7.0
+    """
+    reader = Reader(span)
+    node = reader.expression()
+    if not reader.at_end():
+        raise reader.expected("an operator")
+    return node
+
+
+def names(node: Node) -> Iterator[Name]:
+    """Each use of a name, in the order written."""
+    match node:
+        case Name():
+            yield node
+        case Chain(first, rest):
+            for part in (first, *(operand for _, operand in rest)):
+                yield from names(part)
+        case Power(base, exponent):
+            yield from names(base)
+            yield from names(exponent)
+        case Call(_, argument):
+            yield from names(argument)
+
+
+def evaluate(node: Node, values: Mapping[str, Any], library: Any = np) -> Any:
+    """Compute elementwise, with the functions of NumPy or of ``pytensor.tensor``.
+
+    A value outside a function's domain gives NaN or infinity, without a warning.
+    """
+
+    def value(part: Node) -> Any:
+        match part:
+            case Number(number):
+                return np.float64(number)
+            case Name(name):
+                return values[name]
+            case Chain(first, rest):
+                total = value(first)
+                for symbol, operand in rest:
+                    total = _OPERATORS[symbol](total, value(operand))
+                return total
+            case Power(base, exponent):
+                return library.power(value(base), value(exponent))
+            case Call(function, argument):
+                return getattr(library, _LIBRARY_NAMES.get(function, function))(value(argument))
+
+    with np.errstate(all="ignore"):
+        return value(node)
+
+
+@dataclass(frozen=True, slots=True)
+class Linear:
+    """``constant + sum(weight * name)``, with no zero weights."""
+
+    constant: float = 0.0
+    weights: Mapping[str, float] = field(default_factory=dict)
+
+    def times(self, factor: float) -> "Linear":
+        return Linear().plus(self, factor)
+
+    def plus(self, other: "Linear", factor: float = 1.0) -> "Linear":
+        weights = dict(self.weights)
+        for name, weight in other.weights.items():
+            before, added = weights.get(name, 0.0), factor * weight
+            weights[name] = before + added
+            if abs(before + added) <= 1e-12 * abs(before):
+                del weights[name]
+        return Linear(self.constant + factor * other.constant, weights)
+
+
+def linear_form(node: Node, known: Mapping[str, Linear | None] | None = None) -> Linear | None:
+    """The expression as a linear one, or None if it is not. ``known`` names are expanded.
+
+    Examples
+    --------
+    >>> linear_form(parse(Span("2*(a - b/4) + 1", 0, 15)))
+    Linear(constant=1.0, weights={'a': 2.0, 'b': -0.5})
+    """
+    match node:
+        case Name(name):
+            return known[name] if known and name in known else Linear(0.0, {name: 1.0})
+        case Chain(first, rest):
+            total = linear_form(first, known)
+            for symbol, operand in rest:
+                total = _combine(total, symbol, linear_form(operand, known))
+            return total
+    constants = {}
+    for use in names(node):
+        form = linear_form(use, known)
+        if form is None or form.weights:
+            return None
+        constants[use.name] = np.float64(form.constant)
+    return Linear(float(evaluate(node, constants)))
+
+
+def _combine(left: Linear | None, symbol: str, right: Linear | None) -> Linear | None:
+    if left is None or right is None:
+        return None
+    if symbol in "+-":
+        return left.plus(right, 1.0 if symbol == "+" else -1.0)
+    if symbol == "/":
+        return None if right.weights or not right.constant else left.times(1 / right.constant)
+    if not right.weights:
+        return left.times(right.constant)
+    return None if left.weights else right.times(left.constant)
