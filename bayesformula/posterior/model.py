@@ -77,11 +77,14 @@ class Likelihood(ABC):
     folded: frozenset[int] = frozenset()
     """Positions in ``theta`` to sample without bounds, because ``arrange`` folds them inside."""
 
+    cautions: tuple[str, ...] = ()
+    """Warnings found before sampling, which stay in the summary."""
+
     @abstractmethod
     def start(self) -> Start: ...
 
     def arrange(self, tape: "Tape", theta: "Slots", latent: "Slots") -> "Slots":
-        """Map values that are easier to sample to ``theta``, with a Jacobian of one."""
+        """Map values that are easier to sample to ``theta``, adding any log Jacobian."""
         return theta
 
     @abstractmethod

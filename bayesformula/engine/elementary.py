@@ -1,0 +1,118 @@
+"""exp, log and their kin in plain arithmetic.
+
+A call into the C library stops a loop from being vectorised, and row-wise likelihoods spend
+most of their time in these functions. Each is accurate to a few units in the last place.
+"""
+
+import math
+from typing import Any
+
+import numba
+from numba import types
+from numba.extending import intrinsic
+
+_LN2_HIGH = 0.693147180369123816490  # Ends in zero bits, so multiples of it are exact.
+_LN2_LOW = 1.90821492927058770002e-10
+_ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in the low bits.
+_ROUNDER_BITS = 0x4338000000000000
+_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, 0, -1))
+_ATANH_SERIES = tuple(2 / k for k in range(21, 0, -2))
+
+# Reordering the arithmetic here would undo its compensation for rounding.
+_inlined = numba.njit(
+    forceinline=True,
+    fastmath={"contract"},
+    error_model="numpy",
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+)
+
+
+@intrinsic
+def select(typing_context: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """Choose without branching."""
+    signature = types.float64(types.boolean, types.float64, types.float64)
+    return signature, lambda context, builder, signature, arguments: builder.select(*arguments)
+
+
+def _reinterpret(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+
+@intrinsic
+def _bits(typing_context: Any, value: Any) -> Any:
+    return types.int64(types.float64), _reinterpret
+
+
+@intrinsic
+def _from_bits(typing_context: Any, value: Any) -> Any:
+    return types.float64(types.int64), _reinterpret
+
+
+@intrinsic
+def _polynomial(typing_context: Any, coefficients: Any, x: Any) -> Any:
+    """Horner's rule, unrolled, with the highest power first."""
+
+    def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        total = builder.extract_value(arguments[0], 0)
+        for k in range(1, len(coefficients)):
+            product = builder.fmul(total, arguments[1])
+            total = builder.fadd(product, builder.extract_value(arguments[0], k))
+        return total
+
+    return types.float64(coefficients, types.float64), codegen
+
+
+@_inlined
+def exp(x: float) -> float:
+    clipped = select(x < -746.0, -746.0, select(x > 710.0, 710.0, x))
+    rounded = clipped * (1 / math.log(2.0)) + _ROUNDER
+    power = rounded - _ROUNDER
+    rest = clipped - power * _LN2_HIGH - power * _LN2_LOW
+    # The power of two is applied in halves, since the whole may not be representable.
+    whole = _bits(rounded) - _ROUNDER_BITS
+    half = whole >> 1
+    first, second = _from_bits((half + 1023) << 52), _from_bits((whole - half + 1023) << 52)
+    return (1.0 + rest * _polynomial(_EXP_SERIES, rest)) * first * second
+
+
+@_inlined
+def expm1(x: float) -> float:
+    return select(abs(x) < 0.34, x * _polynomial(_EXP_SERIES, x), exp(x) - 1.0)
+
+
+@_inlined
+def log(x: float) -> float:
+    tiny = x < 1e-300
+    bits = _bits(select(tiny, x * 2.0**64, x))
+    whole = (bits - _SQRT_HALF_BITS) >> 52
+    mantissa = _from_bits(bits - (whole << 52))
+    power = _from_bits(whole + _ROUNDER_BITS) - _ROUNDER - select(tiny, 64.0, 0.0)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    small = ratio * _polynomial(_ATANH_SERIES, ratio * ratio) + power * _LN2_LOW
+    finite = select(x == math.inf, x, power * _LN2_HIGH + small)
+    return select(x > 0.0, finite, select(x == 0.0, -math.inf, math.nan))
+
+
+@_inlined
+def log1p(x: float) -> float:
+    total = 1.0 + x
+    lost = (x - (total - 1.0)) / total
+    return log(total) + select(abs(x) < 1.0, lost, 0.0)
+
+
+@_inlined
+def softplus(x: float) -> float:
+    return select(x > 0.0, x, 0.0) + log1p(exp(-abs(x)))
+
+
+@_inlined
+def sigmoid(x: float) -> float:
+    small = exp(-abs(x))
+    return select(x > 0.0, 1.0, small) / (1.0 + small)
+
+
+@_inlined
+def log1mexp(x: float) -> float:
+    return select(x < -0.7, log1p(-exp(x)), log(-expm1(x)))

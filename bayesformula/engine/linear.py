@@ -1,0 +1,67 @@
+"""Linear stages: gathering, and products with a dense or a sparse matrix."""
+
+import numpy as np
+
+from bayesformula.engine.kernel import Kernel, Pointer, floats, integers, variable
+
+# Rows handled at a time, so that they stay in the fastest cache while the columns pass.
+_BLOCK = 1024
+
+
+@Kernel
+def gather(backward: int, work: Pointer, table: Pointer) -> float:
+    """Copy the values at given places of the workspace."""
+    places = integers(table, 0)
+    y, dy = variable(work, table, 1)
+    if backward:
+        adjoints = table[0]
+        for i in range(len(y)):
+            work[adjoints + places[i]] += dy[i]
+    else:
+        for i in range(len(y)):
+            y[i] = work[places[i]]
+    return 0.0
+
+
+@Kernel
+def sparse_product(backward: int, work: Pointer, table: Pointer) -> float:
+    """``offset + A x`` for a matrix given as rows, places of the workspace, and weights."""
+    rows, places = integers(table, 0), integers(table, 1)
+    weights, offset = floats(table, 2), floats(table, 3)
+    y, dy = variable(work, table, 4)
+    if backward:
+        adjoints = table[0]
+        for k in range(len(rows)):
+            work[adjoints + places[k]] += weights[k] * dy[np.uint64(rows[k])]
+    else:
+        for i in range(len(y)):
+            y[i] = offset[i]
+        for k in range(len(rows)):
+            y[np.uint64(rows[k])] += weights[k] * work[places[k]]
+    return 0.0
+
+
+@Kernel
+def dense_product(backward: int, work: Pointer, table: Pointer) -> float:
+    """``offset + A x`` for a matrix stored column by column."""
+    x, dx = variable(work, table, 0)
+    matrix, offset = floats(table, 1), floats(table, 2)
+    y, dy = variable(work, table, 3)
+    # Unsigned indices spare the test for negative ones, which would stop vectorisation.
+    for first in range(0, len(y), _BLOCK):
+        rows = range(np.uint64(first), np.uint64(min(first + _BLOCK, len(y))))
+        if not backward:
+            for i in rows:
+                y[i] = offset[i]
+        for j in range(len(x)):
+            column = np.uint64(j * len(y))
+            if backward:
+                total = 0.0
+                for i in rows:
+                    total += matrix[column + i] * dy[i]
+                dx[j] += total
+            else:
+                weight = x[j]
+                for i in rows:
+                    y[i] += matrix[column + i] * weight
+    return 0.0

@@ -1,0 +1,112 @@
+"""Sampling a program with nutpie's NUTS.
+
+nutpie's public route for a custom density calls back into Python and holds the GIL. Handing it
+native callbacks takes its private classes, which only this module touches.
+"""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import nutpie
+from numpy.typing import NDArray
+from nutpie import _lib
+from nutpie.sample import CompiledModel
+
+from bayesformula.arrays import Floats
+from bayesformula.engine import program as native
+from bayesformula.engine.program import Program
+
+MAX_DEPTH = 10
+_STATS = ("diverging", "maxdepth_reached", "n_steps", "depth", "step_size", "energy", "logp")
+
+
+@dataclass(frozen=True, slots=True)
+class Chains:
+    """The kept values, a row per draw and chain after chain, with the sampler's statistics."""
+
+    kept: Floats
+    stats: dict[str, NDArray[Any]]
+
+
+def sample(
+    program: Program,
+    start: Callable[[np.random.Generator], Floats],
+    *,
+    chains: int,
+    draws: int,
+    warmup: int,
+    seed: int,
+    target_accept: float = 0.8,
+    cores: int | None = None,
+    low_rank: bool = False,
+    progress: bool = False,
+) -> Chains:
+    """Run chains in threads. Ctrl-C raises, so that no partial trace is taken for a whole one."""
+    sampler = nutpie.sample(
+        _NativeModel(dims={}, program=program, start=start),
+        draws=draws,
+        tune=warmup,
+        chains=chains,
+        cores=min(chains, cores or available_cores()),
+        seed=seed,
+        target_accept=target_accept,
+        maxdepth=MAX_DEPTH,
+        adaptation="low_rank" if low_rank else "diag",
+        progress_bar=progress,
+        return_raw_trace=True,
+        blocking=False,
+    )
+    try:
+        values, stats = sampler.wait().get_arrow_trace()
+    except BaseException:
+        sampler.cancel()
+        raise
+    return Chains(
+        _column(values, "kept", draws).reshape(chains * draws, program.n_kept),
+        {name: _column(stats, name, draws) for name in _STATS},
+    )
+
+
+def available_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _column(batches: list[Any], name: str, draws: int) -> NDArray[Any]:
+    import pyarrow
+
+    columns = [pyarrow.array(batch.column(name))[-draws:] for batch in batches]
+    flat = [column.flatten() if hasattr(column, "flatten") else column for column in columns]
+    return np.concatenate([column.to_numpy(zero_copy_only=False) for column in flat])
+
+
+@dataclass(frozen=True)
+class _NativeModel(CompiledModel):  # type: ignore[misc]
+    dims: dict[str, tuple[str, ...]]
+    program: Program
+    start: Callable[[np.random.Generator], Floats]
+
+    @property
+    def n_dim(self) -> int:
+        return self.program.n_inputs
+
+    def _make_sampler(self, settings: Any, init_mean: Any, cores: int, *rest: Any) -> Any:
+        program, table = self.program, self.program.table.ctypes.data
+        sizes: dict[str, int] = {}
+        variables = _lib.PyVariable.new_variables(
+            ["kept"], ["float64"], [(program.n_kept,)], sizes, {}
+        )
+        model = _lib.PyMcModel(
+            _lib.LogpFunc(native.density.address, table, program),
+            _lib.ExpandFunc(self.n_dim, program.n_kept, native.values.address, table, program),
+            variables,
+            self.n_dim,
+            sizes,
+            {},
+            lambda seed: self.start(np.random.default_rng(seed)),
+            None,
+        )
+        return _lib.PySampler.from_pymc(settings, cores, model, *rest)

@@ -1,0 +1,168 @@
+"""A log density put together from compiled stages, so that a new model compiles nothing."""
+
+import copy
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from bayesformula.arrays import Floats, Integers
+from bayesformula.engine import linear
+from bayesformula.engine.kernel import Kernel
+from bayesformula.engine.pointwise import Expression, Loop, Role
+from bayesformula.engine.program import Program, Stage
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Slots:
+    """Places in a tape's workspace. Indexing, as of an array, costs nothing.
+
+    ``slots[3]`` is a single value that an elementwise stage shares between all its elements.
+    """
+
+    places: Integers
+
+    def __len__(self) -> int:
+        return self.places.size
+
+    def __getitem__(self, index: Any) -> "Slots":
+        return Slots(np.asarray(self.places[index]))
+
+    def reshape(self, *shape: int) -> "Slots":
+        return Slots(self.places.reshape(shape))
+
+    def replaced(self, index: Any, other: "Slots") -> "Slots":
+        """These slots, with ``other`` standing at ``index``."""
+        places = self.places.copy()
+        places[index] = other.places
+        return Slots(places)
+
+    @staticmethod
+    def join(parts: Iterable["Slots"]) -> "Slots":
+        return Slots(np.concatenate([np.zeros(0, np.int64), *(p.places.ravel() for p in parts)]))
+
+
+class Tape:
+    """Records stages in order. Running it backwards gives the gradient.
+
+    Examples
+    --------
+    >>> tape = Tape(2)
+    >>> total = tape.linear(np.array([[1.0, 2.0]]), tape.inputs, offset=10)
+    >>> tape.program(keep=total).values(np.array([[3.0, 4.0]]))
+    array([[21.]])
+    """
+
+    def __init__(self, n_inputs: int) -> None:
+        self.inputs = Slots(np.arange(n_inputs))
+        self._size = n_inputs
+        self._stages: list[Stage] = []
+        self._constant = 0.0
+
+    def add_constant(self, value: float) -> None:
+        """Add a number to the log density."""
+        self._constant += float(value)
+
+    def constant(self, values: ArrayLike) -> Slots:
+        """Slots that hold fixed values."""
+        fixed, nothing = np.asarray(values, float).ravel(), np.zeros(0, np.int64)
+        return self.call(linear.sparse_product, nothing, nothing, (), fixed, outputs=len(fixed))
+
+    def linear(self, matrix: Any, x: Slots, offset: ArrayLike = 0.0) -> Slots:
+        """``offset + matrix @ x``. The matrix is SciPy sparse, or dense and best column-major."""
+        n_rows, n_columns = matrix.shape
+        assert n_columns == len(x), (matrix.shape, len(x))
+        shift = np.broadcast_to(np.asarray(offset, float), n_rows)
+        if not sparse.issparse(matrix):
+            columns = np.asarray(matrix, float).T
+            return self.call(linear.dense_product, x, columns, shift, outputs=n_rows)
+        cells = matrix.tocoo()
+        places, weights = x.places.ravel()[cells.col], cells.data.astype(float)
+        return self.call(linear.sparse_product, cells.row, places, weights, shift, outputs=n_rows)
+
+    def rescale(self, x: Slots, factor: ArrayLike, offset: ArrayLike = 0.0) -> Slots:
+        """``offset + factor * x``, element by element."""
+        weights, shift = (np.broadcast_to(np.asarray(v, float), len(x)) for v in (factor, offset))
+        rows = np.arange(len(x))
+        return self.call(linear.sparse_product, rows, x.places, weights, shift, outputs=len(x))
+
+    def map(self, expression: Expression, *operands: Slots | ArrayLike) -> Slots:
+        """Apply an expression to each element. Operands are slots, or data that broadcasts."""
+        return self._pointwise(expression, operands, summed=False)
+
+    def add(self, expression: Expression, *operands: Slots | ArrayLike) -> None:
+        """Add an expression's sum over the elements to the log density."""
+        self._pointwise(expression, operands, summed=True)
+
+    def call(self, kernel: Kernel, *arguments: Slots | ArrayLike, outputs: int = 0) -> Slots:
+        """Run a hand-written stage. Integer and float data stay apart, as the kernel reads them."""
+        return self._record(kernel.address, arguments, outputs)
+
+    def whitened(self, centre: Floats, root: Floats, spread: Floats) -> "Tape":
+        """A copy in new inputs z, with the old ones at ``centre + A z``.
+
+        A is ``root`` for the leading inputs, and diagonal with ``spread`` for the rest. Its
+        Jacobian is added, so the density's integral is unchanged.
+        """
+        tape, dense = copy.copy(self), len(root)
+        tape.inputs = Slots(self._size + np.arange(len(self.inputs)))
+        tape._size, tape._stages = self._size + len(self.inputs), []
+        tape.linear(root, tape.inputs[:dense], centre[:dense])
+        tape.rescale(tape.inputs[dense:], spread, centre[dense:])
+        targets = self._run(self.inputs[:dense]), self._run(self.inputs[dense:])
+        tape._stages = [
+            stage._replace(outputs=target)
+            for stage, target in zip(tape._stages, targets, strict=True)
+        ] + self._stages
+        tape.add_constant(np.linalg.slogdet(root)[1] + np.log(spread).sum())
+        return tape
+
+    def program(self, keep: Slots | None = None) -> Program:
+        """The finished density. ``keep`` names the values to report at each point."""
+        kept = Slots.join([] if keep is None else [keep]).places
+        return Program(self._run(self.inputs), self._size, self._stages, self._constant, kept)
+
+    def _pointwise(
+        self, expression: Expression, operands: tuple[Slots | ArrayLike, ...], *, summed: bool
+    ) -> Slots:
+        roles = tuple(_role(operand) for operand in operands)
+        shapes = [o.places.shape if isinstance(o, Slots) else np.shape(o) for o in operands]
+        shape = np.broadcast_shapes(*shapes)
+        size = int(np.prod(shape))
+        loop = Loop.of(expression, roles, summed)
+        data = loop.prepare([o for o in operands if not isinstance(o, Slots)], shape)
+        slots = [
+            Slots(np.broadcast_to(operand.places, shape)) if role is Role.VARYING else operand
+            for operand, role in zip(operands, roles, strict=True)
+            if isinstance(operand, Slots)
+        ]
+        results = self._record(loop.address, (data, *slots), 0 if summed else size)
+        return results if summed else results.reshape(*shape)
+
+    def _record(self, address: int, arguments: Iterable[Slots | ArrayLike], outputs: int) -> Slots:
+        entries = [self._run(a) if isinstance(a, Slots) else _native(a) for a in arguments]
+        results = range(self._size, self._size + outputs)
+        self._size += outputs
+        self._stages.append(Stage(address, tuple(entries), results))
+        return Slots(np.arange(results.start, results.stop))
+
+    def _run(self, slots: Slots) -> range:
+        """Consecutive places that hold these slots, copying them together if need be."""
+        places = slots.places.ravel()
+        if len(places) > 1 and (places[1:] != places[:-1] + 1).any():
+            places = self.call(linear.gather, places, outputs=len(places)).places
+        return range(places[0], places[-1] + 1) if len(places) else range(0)
+
+
+def _role(operand: Slots | ArrayLike) -> Role:
+    if not isinstance(operand, Slots):
+        return Role.DATA
+    return Role.VARYING if operand.places.ndim else Role.SHARED
+
+
+def _native(data: ArrayLike) -> np.ndarray[Any, Any]:
+    array = np.asarray(data)
+    return np.ascontiguousarray(array, np.int64 if array.dtype.kind in "biu" else np.float64)
