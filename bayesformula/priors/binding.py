@@ -1,0 +1,114 @@
+"""Reading a data frame of priors, which binds as it stands."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from bayesformula.errors import PriorError, suggestion
+from bayesformula.priors.override import check_row
+from bayesformula.priors.parameters import Address
+from bayesformula.priors.resolution import Resolver
+from bayesformula.priors.rows import COLUMNS, Row, as_arguments, lineage, number_text
+
+if TYPE_CHECKING:
+    from bayesformula.priors.table import PriorTable
+
+# What pandas and R add when a table passes through a file, and brms's own extra column.
+_INERT_COLUMNS = ("Unnamed: 0", "", "index", "tag")
+
+
+def rows_of_frame(frame: pd.DataFrame) -> list[Row]:
+    """The frame's rows as text, undoing what a trip through CSV does to them."""
+    frame = frame.rename(columns={"class_": "class"})
+    for column in frame.columns:
+        if column not in COLUMNS + _INERT_COLUMNS:
+            hint = suggestion(str(column), COLUMNS, "columns")
+            raise PriorError(f"A data frame of priors cannot have the column {column!r}. {hint}")
+    if frame.columns.has_duplicates or not {"prior", "class"} <= set(frame.columns):
+        raise PriorError(
+            "A data frame of priors needs the columns 'prior' and 'class', and no column twice. "
+            "Start from get_prior(...).to_frame()."
+        )
+    rows = []
+    for cells in frame.reindex(columns=COLUMNS).itertuples(index=False):
+        prior, *address, lower, upper, source, note = map(_text, cells)
+        row = Row(
+            Address(*address),
+            "flat" if prior.strip() == "(flat)" else prior.strip(),
+            lower.strip(),
+            upper.strip(),
+            "user" if source == "user" else "default",
+            note,
+        )
+        check_row(row)
+        rows.append(row)
+    return rows
+
+
+def split_edits(rows: Sequence[Row], fresh: "PriorTable") -> tuple[list[Row], list[Row]]:
+    """Tell a frame's edits from the defaults left in it.
+
+    Returns the rows that replace the model's own, and the user's rows to lay over them, which
+    together resolve exactly as the frame reads.
+    """
+    own = {row.address: row for row in fresh.given}
+    listed = {row.address: row for row in rows}
+    edited = {
+        row.address
+        for row in rows
+        if row.prior and (row.source == "user" or row.prior != own[row.address].prior)
+    }
+    as_read = Resolver(own | listed, fresh.symbols)
+    _check_reach(edited, listed, fresh)
+    given, overrides = [], []
+    for row in rows:
+        default = own[row.address]
+        is_covered = not edited.isdisjoint(lineage(row.address))
+        if is_covered:
+            prior = row.prior
+        else:
+            is_blanked = default.prior and not row.prior
+            prior = (as_read.text(row.address) or "flat") if is_blanked else ""
+        if default.source == "user":
+            if (row.prior, row.lb, row.ub) == (default.prior, default.lb, default.ub):
+                prior = ""
+            elif row.prior != default.prior:
+                default = replace(default, prior="")
+        # With a prior on another scale, a bound that looks unchanged no longer means the same.
+        is_rescaled = as_read.text(row.address).endswith("]") and row.prior != default.prior
+        lower, upper = (
+            text if text != before or (is_rescaled and text != "0") else ""
+            for text, before in ((row.lb, default.lb), (row.ub, default.ub))
+        )
+        given.append(replace(default, lb=row.lb and default.lb, ub=row.ub and default.ub))
+        note = row.note if prior or row.note != default.note else ""
+        if prior or lower or upper or note:
+            overrides.append(Row(row.address, prior, lower, upper, "user", note))
+    return given, overrides
+
+
+def _check_reach(edited: set[Address], listed: dict[Address, Row], fresh: "PriorTable") -> None:
+    resolver = Resolver(listed, fresh.symbols)
+    for address in sorted(edited):
+        suppliers = [resolver.supplier(each.address) for each in fresh.beneath.get(address, ())]
+        involved = [listed[address], *filter(None, suppliers)]
+        # A table that `set` built may hold such a row, and must survive a trip through a file.
+        if listed[address] in suppliers or all(row.source == "user" for row in involved):
+            continue
+        raise PriorError(
+            f"The prior {listed[address].prior} on the row {as_arguments(address)} reaches no "
+            "parameter, because every row beneath it has its own prior. Empty the priors of the "
+            "rows that should inherit it, or use PriorTable.set, which clears the defaults beneath."
+        )
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return ""
+    is_number = isinstance(cell, Real) and not isinstance(cell, bool)
+    return number_text(cell) if is_number else str(cell)

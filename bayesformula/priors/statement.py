@@ -1,0 +1,118 @@
+"""What a prior string states: a known distribution, valid arguments and perhaps a scale."""
+
+from collections.abc import Mapping
+from math import inf, isfinite
+from typing import NamedTuple
+
+from bayesformula.distributions.priors import CONSTANT, DISTRIBUTIONS, Distribution, Domain
+from bayesformula.errors import PriorError, UnsupportedError, suggestion
+from bayesformula.syntax.prior import PriorText, Quantity, parse_prior
+from bayesformula.syntax.span import Span
+
+_SCALES = ("sd", "var", "prec", "cor", "cov")
+_SYNONYMS = {"lkj_corr": "lkj", "lkj_corr_cholesky": "lkj"}
+_SHRINKAGE = "To shrink coefficients, use double_exponential(0, s) or student_t(3, 0, s)."
+_MATRIX = "Put a prior on each SD, and lkj(eta) on the correlations."
+_JOINT = "Give each parameter a prior of its own."
+_UNFITTED = {
+    **dict.fromkeys(["horseshoe", "r2d2", "lasso", "hs", "hs_plus"], _SHRINKAGE),
+    **dict.fromkeys(
+        ["wishart", "inv_wishart", "wishart_cholesky", "inv_wishart_cholesky"], _MATRIX
+    ),
+    **dict.fromkeys(["dirichlet", "logistic_normal", "multi_normal", "multi_student_t"], _JOINT),
+    **dict.fromkeys(["multi_normal_cholesky", "multi_normal_prec", "wiener"], _JOINT),
+}
+_OTHER_TOOLS = {
+    "halfnormal": "normal(0, sigma) with lb=0",
+    "halfcauchy": "cauchy(0, sigma) with lb=0",
+    "halfstudentt": "student_t(nu, 0, sigma) with lb=0",
+    "halft": "student_t(nu, 0, sigma) with lb=0",
+    "truncatednormal": "normal(mu, sigma) with lb= and ub=",
+    "laplace": "double_exponential(mu, sigma)",
+    "t": "student_t(nu, mu, sigma)",
+    "n": "normal(mu, sigma), where sigma is the SD",
+    "gaussian": "normal(mu, sigma)",
+    "dnorm": "normal(mu, sigma), where sigma is the SD and not a precision",
+    "exp": "exponential(rate)",
+}
+_DOMAINS: dict[Domain, tuple[float, float, str]] = {
+    "real": (-inf, inf, "be finite"),
+    "positive": (0.0, inf, "be positive and finite"),
+    "proportion": (0.0, 1.0, "lie between 0 and 1"),
+}
+
+
+class Statement(NamedTuple):
+    """A prior as written, before it meets a parameter. An empty scale is the default one."""
+
+    distribution: Distribution
+    arguments: tuple[float, ...]
+    scale: str
+
+
+def read_prior(text: str, symbols: Mapping[str, float]) -> Statement:
+    """Read and check a prior string. An empty one is flat.
+
+    Examples
+    --------
+    >>> read_prior("gamma(1, 0.5)[prec]", {})
+    Statement(distribution=gamma(alpha, beta), arguments=(1.0, 0.5), scale='prec')
+    """
+    parsed = parse_prior(text or "flat")
+    record = _record(parsed)
+    arguments = tuple(
+        _argument(quantity, record, name, symbols)
+        for quantity, name in zip(parsed.arguments, record.parameters, strict=True)
+    )
+    lower, upper = record.support(*arguments)
+    if lower >= upper and record is not CONSTANT:
+        hint = "The lower end comes first, and must be below the upper end."
+        raise PriorError(parsed.arguments[-1].span.pointing("This prior holds no values.", hint))
+    return Statement(record, arguments, parsed.scale.text if parsed.scale else "")
+
+
+def check_prior(text: str) -> None:
+    """Check as much of a prior string as can be checked without the data."""
+    parsed = parse_prior(text)
+    _record(parsed)
+    if not any(argument.has_symbols for argument in parsed.arguments):
+        read_prior(text, {})
+
+
+def _record(parsed: PriorText) -> Distribution:
+    name = parsed.name.text
+    record = DISTRIBUTIONS.get(_SYNONYMS.get(name, name))
+    if record is None:
+        raise _unknown_distribution(parsed.name)
+    if (given := len(parsed.arguments)) != (wanted := len(record.parameters)):
+        problem = f"{name} takes {wanted} argument{'s' * (wanted != 1)}, not {given}."
+        whole = Span(parsed.name.source, parsed.name.start, len(parsed.name.source))
+        raise PriorError(whole.pointing(problem, f"Write {record!r}."))
+    if parsed.scale and parsed.scale.text not in _SCALES:
+        hint = suggestion(parsed.scale.text, _SCALES, "scales")
+        raise PriorError(parsed.scale.pointing(f"There is no scale {parsed.scale.text!r}.", hint))
+    return record
+
+
+def _unknown_distribution(name: Span) -> PriorError | UnsupportedError:
+    folded = name.text.casefold()
+    if folded in _UNFITTED:
+        problem = f"The {name.text} prior is not supported."
+        return UnsupportedError(name.pointing(problem, _UNFITTED[folded]))
+    if spelling := _OTHER_TOOLS.get(folded.replace("_", "")):
+        hint = f"Priors take Stan's names: write {spelling}."
+    else:
+        hint = suggestion(name.text, DISTRIBUTIONS, "distributions")
+    return PriorError(name.pointing(f"There is no distribution {name.text!r}.", hint))
+
+
+def _argument(
+    quantity: Quantity, record: Distribution, name: str, symbols: Mapping[str, float]
+) -> float:
+    value = quantity.value(symbols)
+    lower, upper, requirement = _DOMAINS[record.parameters[name]]
+    if not lower < value < upper:
+        problem = f"In {record!r}, {name} must {requirement}, but it is {value:g}."
+        hint = "" if isfinite(value) else "For a prior without limits, write 'flat'."
+        raise PriorError(quantity.span.pointing(problem, hint))
+    return value

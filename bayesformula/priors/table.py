@@ -1,0 +1,217 @@
+"""The table that holds every prior of a model."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import pandas as pd
+
+from bayesformula.errors import PriorError, warn
+from bayesformula.priors import binding, printing
+from bayesformula.priors.layering import layered
+from bayesformula.priors.matching import Matcher
+from bayesformula.priors.override import Bound, Coefs, Override, prior
+from bayesformula.priors.parameters import Address, CorrelationBlock, OrderedBlock, Parameter
+from bayesformula.priors.resolution import Resolver
+from bayesformula.priors.resolved import Prior
+from bayesformula.priors.rows import COLUMNS, Row, as_arguments, lineage
+from bayesformula.priors.statement import read_prior
+
+__all__ = ["PriorTable", "prior"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PriorTable:
+    """Every prior of a model, a row each. `get_prior` makes one.
+
+    A row without a prior, or without a bound, inherits it from the nearest more general row.
+    The table never changes: `set` returns a new one.
+    """
+
+    parameters: tuple[Parameter, ...]
+    given: tuple[Row, ...]
+    overrides: Mapping[Address, Row] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    symbols: Mapping[str, float] = field(default_factory=dict)
+    blocks: tuple[CorrelationBlock | OrderedBlock, ...] = ()
+
+    @classmethod
+    def build(
+        cls,
+        parameters: Iterable[Parameter],
+        rows: Iterable[Row],
+        *,
+        notes: Iterable[str] = (),
+        symbols: Mapping[str, float] | None = None,
+        blocks: Iterable[CorrelationBlock | OrderedBlock] = (),
+    ) -> Self:
+        """The table of a model's own rows."""
+        return cls(
+            parameters=tuple(parameters),
+            given=tuple(rows),
+            notes=tuple(notes),
+            symbols=dict(symbols or {}),
+            blocks=tuple(blocks),
+        )._checked()
+
+    def set(
+        self,
+        dist: Any = "",
+        class_: str = "b",
+        *,
+        coef: Coefs = "",
+        group: str = "",
+        resp: str = "",
+        dpar: str = "",
+        nlpar: str = "",
+        lb: Bound = None,
+        ub: Bound = None,
+        note: str = "",
+    ) -> Self:
+        """Return a table with one more prior. The arguments are those of `prior`.
+
+        A prior on a general row clears the defaults beneath it, but not your own rows.
+        Setting a row again replaces its prior, bounds and note.
+        """
+        where = {"group": group, "resp": resp, "dpar": dpar, "nlpar": nlpar}
+        return self._with(prior(dist, class_, coef=coef, lb=lb, ub=ub, note=note, **where).rows)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows as text columns. ``prior`` is empty where it is inherited or flat by default.
+
+        The frame can be edited, or saved as CSV, and passed as ``prior=``.
+        """
+        return pd.DataFrame([row.cells for row in self.rows], columns=list(COLUMNS), dtype=str)
+
+    def overridden(self, prior: Any) -> Self:
+        """Apply anything that ``prior=`` takes."""
+        if prior is None:
+            return self
+        if isinstance(prior, PriorTable):
+            return self._bound_to(prior.given, list(prior.overrides.values()))
+        if isinstance(prior, pd.DataFrame):
+            rows = self._matched(binding.rows_of_frame(prior))
+            return self._bound_to(*binding.split_edits(list(rows.values()), self))
+        table = self._with(list(_rows_of_overrides(prior)))
+        table._warn_of_idle_rows()
+        return table
+
+    def user_rows(self) -> list[Override]:
+        """The user's own rows, to lay over fresh defaults."""
+        return [Override(tuple(self.overrides.values()))] if self.overrides else []
+
+    def resolve(self) -> tuple[Prior, ...]:
+        """One prior for each parameter."""
+        return self._priors
+
+    @cached_property
+    def rows(self) -> tuple[Row, ...]:
+        return tuple(self.resolver.rows.values())
+
+    @cached_property
+    def resolver(self) -> Resolver:
+        rows = layered(self.given, self.overrides, self.beneath, self.symbols)
+        return Resolver(rows, self.symbols)
+
+    @cached_property
+    def beneath(self) -> Mapping[Address, Sequence[Parameter]]:
+        """The parameters that each row covers."""
+        covered: dict[Address, list[Parameter]] = {}
+        for parameter in self.parameters:
+            for address in lineage(parameter.address):
+                covered.setdefault(address, []).append(parameter)
+        return covered
+
+    def __len__(self) -> int:
+        return len(self.given)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, PriorTable):
+            return NotImplemented
+        return [row.cells for row in self.rows] == [row.cells for row in other.rows]
+
+    def __repr__(self) -> str:
+        return printing.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return printing.as_html(self)
+
+    @cached_property
+    def _priors(self) -> tuple[Prior, ...]:
+        return self.resolver.resolve(self.parameters)
+
+    def _checked(self) -> Self:
+        self.resolve()
+        return self
+
+    def _with(self, rows: Sequence[Row]) -> Self:
+        overrides = dict(self.overrides)
+        for address, row in self._matched(rows).items():
+            is_addition = not row.prior and address in overrides
+            overrides[address] = _joined(overrides[address], row) if is_addition else row
+        return replace(self, overrides=overrides)._checked()
+
+    def _bound_to(self, given: Sequence[Row], overrides: Sequence[Row]) -> Self:
+        """Replace the model's own rows. Those that the other table lacks stay as they are."""
+        replaced = self._matched(given)
+        return replace(
+            self,
+            given=tuple(replaced.get(row.address, row) for row in self.given),
+            overrides={key: row for key, row in self.overrides.items() if key not in replaced},
+        )._with(overrides)
+
+    def _matched(self, rows: Iterable[Row]) -> dict[Address, Row]:
+        matcher = Matcher((row.address for row in self.given), self.parameters)
+        matched: dict[Address, Row] = {}
+        for row in rows:
+            says_something = row.prior or row.lb or row.ub or row.note
+            for address in (matcher.require if says_something else matcher.find)(row.address):
+                placed = replace(row, address=address)
+                if earlier := matched.get(address):
+                    self._check_agreement(earlier, placed)
+                    placed = _joined(earlier, placed)
+                matched[address] = placed
+        return matched
+
+    def _check_agreement(self, first: Row, second: Row) -> None:
+        for column, read in (
+            ("prior", lambda text: read_prior(text, self.symbols)),
+            ("lb", self.resolver.bound),
+            ("ub", self.resolver.bound),
+        ):
+            one, other = getattr(first, column), getattr(second, column)
+            if one and other and read(one) != read(other):
+                what = "priors" if column == "prior" else f"values of {column}"
+                raise PriorError(
+                    f"The row {as_arguments(first.address)} is given two different {what}, "
+                    f"{one} and {other}. Keep one of them."
+                )
+
+    def _warn_of_idle_rows(self) -> None:
+        used = {prior.row for prior in self.resolve()}
+        for address, row in self.overrides.items():
+            if row.prior and address not in used:
+                warn(
+                    f"The prior {row.prior} on the row {as_arguments(address)} reaches no "
+                    "parameter, because every row beneath it has its own prior."
+                )
+
+
+def _joined(earlier: Row, later: Row) -> Row:
+    texts = {
+        column: getattr(later, column) or getattr(earlier, column)
+        for column in ("prior", "lb", "ub", "note")
+    }
+    return replace(later, **texts)
+
+
+def _rows_of_overrides(prior: Any) -> Iterator[Row]:
+    for item in prior if isinstance(prior, list | tuple) else [prior]:
+        if not isinstance(item, Override):
+            raise PriorError(
+                "prior= takes a PriorTable, a data frame with its columns, bf.prior(...) or a list "
+                f"of bf.prior(...), not {type(item).__name__}. For example: "
+                "prior=[bf.prior('normal(0, 1)', class_='b')]."
+            )
+        yield from item.rows
