@@ -4,13 +4,13 @@ nutpie's public route for a custom density calls back into Python and holds the 
 native callbacks takes its private classes, which only this module touches.
 """
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import nutpie
+import pyarrow
 from numpy.typing import NDArray
 from nutpie import _lib
 from nutpie.sample import CompiledModel
@@ -50,7 +50,7 @@ def sample(
         draws=draws,
         tune=warmup,
         chains=chains,
-        cores=min(chains, cores or available_cores()),
+        cores=cores and min(chains, cores),
         seed=seed,
         target_accept=target_accept,
         maxdepth=MAX_DEPTH,
@@ -70,14 +70,7 @@ def sample(
     )
 
 
-def available_cores() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _column(batches: list[Any], name: str, draws: int) -> NDArray[Any]:
-    import pyarrow
-
     columns = [pyarrow.array(batch.column(name))[-draws:] for batch in batches]
     flat = [column.flatten() if hasattr(column, "flatten") else column for column in columns]
     return np.concatenate([column.to_numpy(zero_copy_only=False) for column in flat])

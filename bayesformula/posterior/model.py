@@ -15,6 +15,7 @@ import pandas as pd
 
 from bayesformula.arrays import Booleans, Floats
 from bayesformula.priors.parameters import CorrelationBlock, OrderedBlock, Parameter
+from bayesformula.priors.table import PriorTable
 
 if TYPE_CHECKING:
     from bayesformula.engine.tape import Slots, Tape
@@ -131,6 +132,15 @@ class Model(ABC):
     @abstractmethod
     def default_rows(self, defaults: str | None) -> Sequence["Row"]:
         """Every row of the prior table, in order, under a set of defaults."""
+
+    def table(self, defaults: str | None) -> PriorTable:
+        """The prior table before any override."""
+        return self.table_of(self.default_rows(defaults))
+
+    def table_of(self, rows: Sequence["Row"]) -> PriorTable:
+        return PriorTable.build(
+            self.parameters, rows, notes=self.notes, symbols=self.symbols(), blocks=self.blocks
+        )
 
     def admissible(self, priors: Sequence["Prior"], theta: Floats) -> Booleans:
         """Which draws meet the constraints that bounds and blocks do not express."""

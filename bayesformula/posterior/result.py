@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesformula.arrays import Floats
+from bayesformula.errors import ConvergenceWarning, warn
+from bayesformula.posterior.diagnostics import Diagnostics, diagnose, problems
 from bayesformula.posterior.model import Model, Values
 from bayesformula.posterior.settings import Settings
 from bayesformula.priors.resolved import Prior
@@ -42,6 +44,10 @@ class Draws:
     def values(self) -> Values:
         return {**self.scalars, **self.effects}
 
+    @cached_property
+    def diagnostics(self) -> Diagnostics:
+        return diagnose(self.scalars, self.chains)
+
     def by_chain[T: np.generic](self, array: NDArray[T]) -> NDArray[T]:
         """Split an array's first axis into chain and draw."""
         return array.reshape(self.chains, len(array) // self.chains, *array.shape[1:])
@@ -55,6 +61,8 @@ class Result:
     ----------
     settings
         As they were used: the seed, warm-up and target acceptance are filled in.
+    requested, defaults
+        The settings and the set of default priors as the user gave them.
     posterior, prior
         Either may be absent, as ``settings.sample_prior`` says.
     cautions
@@ -66,6 +74,8 @@ class Result:
     model: Model
     table: PriorTable
     settings: Settings
+    requested: Settings
+    defaults: str | None = None
     posterior: Draws | None
     prior: Draws | None
     cautions: tuple[str, ...] = ()
@@ -86,3 +96,17 @@ class Result:
         draws = self.prior if self.posterior is None else self.posterior
         assert draws is not None
         return draws
+
+    @property
+    def sampling_problems(self) -> list[str]:
+        """Reasons to distrust the posterior draws, each with its remedy."""
+        if self.posterior is None:
+            return []
+        return problems(self.posterior.diagnostics, self.posterior.stats, self.settings)
+
+    def warn(self) -> None:
+        """Raise the cautions and sampling problems as warnings."""
+        for caution in self.cautions:
+            warn(caution)
+        for problem in self.sampling_problems:
+            warn(problem, ConvergenceWarning)

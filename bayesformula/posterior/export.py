@@ -1,0 +1,60 @@
+"""A result's draws as a data frame and as ArviZ's groups."""
+
+from collections.abc import Iterable, Mapping
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesformula.posterior.model import Axes
+from bayesformula.posterior.result import Draws, Result
+
+
+class Group(NamedTuple):
+    """Variables, each with the names of its dimensions, and the labels along those."""
+
+    variables: dict[str, tuple[tuple[str, ...], NDArray[Any]]]
+    axes: dict[str, NDArray[Any]]
+
+
+def draws_frame(result: Result, draws: Draws) -> pd.DataFrame:
+    """A row for each draw and a column for each scalar, effects included."""
+    axes = result.model.effect_axes()
+    names, columns = list(draws.scalars), [np.stack(list(draws.scalars.values()), axis=1)]
+    for name, values in draws.effects.items():
+        names += (f"{name}[{','.join(map(str, cell))}]" for cell in product(*axes[name].values()))
+        columns.append(values.reshape(len(draws), -1))
+    return pd.DataFrame(np.hstack(columns), columns=names, copy=False)
+
+
+def groups(result: Result) -> dict[str, Group]:
+    """The ``posterior``, ``sample_stats`` and ``prior`` groups, as far as there are draws."""
+    axes, found = result.model.effect_axes(), {}
+    if result.posterior is not None:
+        found["posterior"] = _group(result.posterior, result.posterior.values, axes)
+        found["sample_stats"] = _group(result.posterior, result.posterior.stats, {})
+    if result.prior is not None:
+        found["prior"] = _group(result.prior, result.prior.values, axes)
+    return found
+
+
+def variable_name(name: str, taken: Iterable[str] = ()) -> str:
+    """A name that xarray, HDF5 and PyMC accept: a slash becomes the division slash, U+2215."""
+    safe = name.replace("/", "\N{DIVISION SLASH}")
+    while safe in taken or not safe.strip("."):
+        safe += "_"
+    return safe
+
+
+def _group(draws: Draws, values: Mapping[str, NDArray[Any]], axes: Mapping[str, Axes]) -> Group:
+    labels = {"chain": np.arange(draws.chains), "draw": np.arange(len(draws) // draws.chains)}
+    labels |= {variable_name(d): np.asarray(a) for each in axes.values() for d, a in each.items()}
+    variables = {}
+    taken = set(labels)
+    for name, array in values.items():
+        dimensions = ("chain", "draw", *map(variable_name, axes.get(name, ())))
+        taken.add(safe := variable_name(name, taken))
+        variables[safe] = dimensions, draws.by_chain(array)
+    return Group(variables, labels)

@@ -1,0 +1,102 @@
+"""Running many fits on an executor, so that one failure loses none of the others."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import (
+    BrokenExecutor,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+    as_completed,
+)
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesformula.errors import SpecificationError
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """What stopped one task."""
+
+    reason: str
+
+
+def seeds(seed: int | None, count: int) -> list[int]:
+    """A seed for each task, which depends on its position and not on how many there are."""
+    children = np.random.SeedSequence(seed).spawn(count)
+    return [int(child.generate_state(1)[0]) for child in children]
+
+
+def run_all[T](
+    tasks: Sequence[Callable[[], T]], *, executor: Any = None, progress: bool = True
+) -> list[T | Failure]:
+    """Each task's result or failure, in the tasks' order.
+
+    Parameters
+    ----------
+    tasks
+        Picklable calls, such as ``functools.partial(run, model, table, settings)``. Their
+        settings should have ``cores=1``, since the tasks run side by side.
+    executor
+        A ``concurrent.futures.Executor`` or a Dask ``Client``. The default is a thread for each
+        core: sampling releases the GIL, and threads share one copy of the compiled code.
+    """
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    outcomes: dict[int, T | Failure] = {}
+    with ExitStack() as stack:
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        bar = Progress(*columns, console=Console(stderr=True), disable=not progress)
+        counter = stack.enter_context(bar).add_task("Fitting", total=len(tasks))
+
+        def collect(pool: Executor, positions: Sequence[int]) -> None:
+            futures: dict[Future[T], int] = {}
+            try:
+                with suppress(BrokenExecutor):
+                    for position in positions:
+                        futures[pool.submit(tasks[position])] = position
+                for future in as_completed(futures):
+                    error = future.exception()
+                    if not isinstance(error, BrokenExecutor):
+                        outcomes[futures[future]] = _failure(error) if error else future.result()
+                        bar.advance(counter)
+            finally:
+                for future in futures:
+                    future.cancel()
+
+        if executor is None:
+            executor = stack.enter_context(ThreadPoolExecutor(_available_cores()))
+        collect(_as_executor(executor), range(len(tasks)))
+        # A killed worker breaks a whole process pool. One worker at a time shows whose fault it is.
+        while lost := [k for k in range(len(tasks)) if k not in outcomes]:
+            with ProcessPoolExecutor(1) as pool:
+                collect(pool, lost)
+            if (fatal := next((k for k in lost if k not in outcomes), None)) is not None:
+                outcomes[fatal] = Failure("The worker process died while running this fit.")
+    return [outcomes[k] for k in range(len(tasks))]
+
+
+def _failure(error: BaseException) -> Failure:
+    return Failure(f"{type(error).__name__}: {error}")
+
+
+def _as_executor(executor: Any) -> Executor:
+    if isinstance(executor, Executor):
+        return executor
+    if hasattr(executor, "get_executor"):
+        return executor.get_executor(pure=False)
+    raise SpecificationError(
+        "executor= takes a concurrent.futures.Executor or a Dask Client, "
+        f"not a {type(executor).__name__}."
+    )
+
+
+def _available_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,113 @@
+"""Sampling a model under a prior table."""
+
+import secrets
+import sys
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import version
+from platform import python_version
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.errors import PriorError, check_array_size
+from bayesformula.posterior import prior_draws
+from bayesformula.posterior.blas import one_blas_thread
+from bayesformula.posterior.conflict import conflicts
+from bayesformula.posterior.joint_prior import JointPrior
+from bayesformula.posterior.model import Model, Values
+from bayesformula.posterior.result import Draws, Result
+from bayesformula.posterior.settings import Settings
+from bayesformula.priors.resolved import require_proper
+from bayesformula.priors.table import PriorTable
+
+_SOFTWARE = ("bayesformula", "pymc", "pytensor", "nutpie", "numba", "arviz", "formulaic", "numpy")
+
+
+def run(model: Model, table: PriorTable, settings: Settings, *, progress: bool = False) -> Result:
+    """Draw from the prior, the posterior or both. Warnings are left in the result, not raised."""
+    joint = JointPrior.of(model, table.resolve())
+    if settings.sample_prior != "no":
+        require_proper(model.parameters, joint.priors, f'sample_prior="{settings.sample_prior}"')
+    _check_size(model, settings)
+    requested = settings
+    if settings.seed is None:
+        settings = replace(settings, seed=secrets.randbelow(2**31))
+    prior_rng, posterior_rng = np.random.default_rng(settings.seed).spawn(2)
+
+    prior = posterior = None
+    cautions: list[str] = []
+    with one_blas_thread():
+        if settings.sample_prior != "only":
+            settings, posterior, cautions = _posterior(joint, settings, posterior_rng, progress)
+        if settings.sample_prior != "no":
+            prior = draw_prior(joint, settings.chains, settings.draws, prior_rng)
+    return Result(
+        model=model,
+        table=table,
+        settings=settings,
+        requested=requested,
+        posterior=posterior,
+        prior=prior,
+        cautions=tuple(cautions),
+        versions=_versions(),
+    )
+
+
+def draw_prior(joint: JointPrior, chains: int, draws: int, rng: np.random.Generator) -> Draws:
+    """Independent draws of the parameters and effects from a proper prior."""
+    theta = prior_draws.draw(joint, chains * draws, rng)
+    # Heavy tails may overflow in derived quantities, and infinity is then the honest value.
+    with np.errstate(over="ignore", invalid="ignore"):
+        return _named(joint, chains, theta, joint.model.prior_effects(joint.priors, theta, rng))
+
+
+def _posterior(
+    joint: JointPrior, settings: Settings, rng: np.random.Generator, progress: bool
+) -> tuple[Settings, Draws, list[str]]:
+    if all(prior.is_constant for prior in joint.priors) and not joint.model.effect_axes():
+        raise PriorError("Every parameter is constant, so there is nothing to estimate.")
+    from bayesformula.engine.cache import announcing
+    from bayesformula.posterior.explore import sample_posterior
+
+    @cache
+    def announce() -> None:
+        if progress:
+            print("Compiling, once for this kind of model ...", file=sys.stderr, flush=True)
+
+    with announcing(announce):
+        likelihood = joint.model.likelihood(joint.priors)
+        settings = replace(
+            settings,
+            warmup=settings.warmup or likelihood.tuning.warmup,
+            target_accept=settings.target_accept or likelihood.tuning.target_accept,
+        )
+        chains = sample_posterior(joint, likelihood, settings, progress=progress)
+        theta, latent = np.hsplit(chains.kept, [len(joint.priors)])
+        theta = np.asfortranarray(theta)
+        draws = _named(joint, settings.chains, theta, likelihood.effects(theta, latent, rng))
+    cautions = [
+        *likelihood.cautions,
+        *conflicts(joint, theta, likelihood.estimates()),
+        *joint.model.cautions(draws.values),
+    ]
+    return settings, replace(draws, stats=chains.stats), cautions
+
+
+def _named(joint: JointPrior, chains: int, theta: Floats, effects: Values) -> Draws:
+    scalars = joint.model.scalars(joint.priors, theta, effects)
+    return Draws(chains=chains, theta=theta, scalars=scalars, effects=effects)
+
+
+def _check_size(model: Model, settings: Settings) -> None:
+    effects = (np.prod([len(a) for a in axes.values()]) for axes in model.effect_axes().values())
+    width = len(model.parameters) + int(sum(effects))
+    rows = settings.chains * max(settings.draws, settings.warmup or 0)
+    check_array_size(
+        rows * width, f"{rows:,} draws of {width:,} values", "Lower draws= or chains=."
+    )
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"Python": python_version(), **{name: version(name) for name in _SOFTWARE}}

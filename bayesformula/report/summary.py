@@ -1,0 +1,121 @@
+"""The summary of a fit, in the sections that its model asks for."""
+
+import textwrap
+from collections.abc import Iterator
+from html import escape
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from bayesformula.errors import SpecificationError
+from bayesformula.posterior.result import Result
+from bayesformula.report.text import decimals_for, html_paragraph, html_table, number, text_table
+
+_WIDTH = 96
+_MAD_TO_SD = 1.4826
+
+
+class Summary:
+    """Estimates, equal-tailed intervals and diagnostics. Prints as text, or HTML in a notebook."""
+
+    def __init__(self, result: Result, prob: float = 0.95) -> None:
+        check_probability(prob)
+        self._result, self._prob = result, prob
+        draws = result.draws
+        values = np.stack(list(draws.scalars.values()))
+        with np.errstate(all="ignore"):
+            tails = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
+            lower, median, upper = np.quantile(values, tails, axis=1)
+            columns = {
+                "mean": values.mean(axis=1),
+                "sd": values.std(axis=1, ddof=min(1, len(draws) - 1)),
+                "median": median,
+                "mad": _MAD_TO_SD * np.median(np.abs(values - median[:, None]), axis=1),
+                "lower": lower,
+                "upper": upper,
+            }
+        if not result.prior_only:
+            checks = draws.diagnostics
+            columns |= {
+                "rhat": checks.rhat,
+                "ess_bulk": checks.ess_bulk,
+                "ess_tail": checks.ess_tail,
+            }
+        self._frame = pd.DataFrame(columns, index=pd.Index(list(draws.scalars), name="parameter"))
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each scalar.
+
+        The columns are ``mean``, ``sd``, ``median``, ``mad``, ``lower`` and ``upper``, and for a
+        posterior ``rhat``, ``ess_bulk`` and ``ess_tail``.
+        """
+        return self._frame.copy()
+
+    def __repr__(self) -> str:
+        heading = self._heading()
+        width = max(map(len, heading))
+        indent = "\n" + " " * (width + 2)
+        lines = (f"{k:>{width}}: {indent.join(v.splitlines())}" for k, v in heading.items())
+        tables = (f"{title}:\n{text_table(self._header(), rows)}" for title, rows in self._tables())
+        remarks = (textwrap.fill(remark, _WIDTH) for remark in self._remarks())
+        return "\n\n".join(["\n".join(lines), *tables, "\n".join(remarks)])
+
+    def to_html(self) -> str:
+        """The summary as an HTML fragment."""
+        heading = "\n".join(f"{key}: {value}" for key, value in self._heading().items())
+        tables = (
+            f"<h4>{escape(title)}</h4>{html_table(self._header(), rows)}"
+            for title, rows in self._tables()
+        )
+        parts = [html_paragraph(heading), *tables, *map(html_paragraph, self._remarks())]
+        return "<div>{}</div>".format("\n".join(parts))
+
+    _repr_html_ = to_html
+
+    def _heading(self) -> dict[str, str]:
+        settings, count = self._result.settings, len(self._result.draws)
+        if self._result.prior_only:
+            draws = f"{count} from the prior alone; the response was not used"
+        else:
+            draws = f"{count}, from {settings.chains} chains after {settings.warmup} warm-up each"
+        return {**self._result.model.heading(), "Draws": f"{draws} (seed {settings.seed})"}
+
+    def _header(self) -> list[str]:
+        interval = [f"{side}-{100 * self._prob:g}% CI" for side in "lu"]
+        if self._result.prior_only:
+            return ["", "Prior median", "Prior MAD", *interval]
+        return ["", "Estimate", "Est.Error", *interval, "Rhat", "Bulk_ESS", "Tail_ESS"]
+
+    def _tables(self) -> Iterator[tuple[str, list[list[str]]]]:
+        # A heavy-tailed prior may have no mean.
+        centre = ["median", "mad"] if self._result.prior_only else ["mean", "sd"]
+        shown = [*centre, "lower", "upper", *self._frame.columns[6:]]
+        values = dict(zip(self._frame.index, self._frame[shown].to_numpy(), strict=True))
+        for section in self._result.model.sections():
+            own = {name: decimals_for(values[name][1]) for name in section.rows}
+            rows = []
+            for name, label in section.rows.items():
+                # Decimals line up within a section, unless its scales are far apart.
+                digits = [*[max(own[name], min(max(own.values()), 4))] * 4, 2, 0, 0]
+                rows.append([label, *map(number, values[name], digits)])
+            if rows:
+                yield section.title, rows
+
+    def _remarks(self) -> list[str]:
+        result = self._result
+        remarks = [f"Note: {note}" for note in result.model.notes]
+        if result.prior_only:
+            remarks.append("These figures describe the prior. MAD is scaled to match a normal SD.")
+        else:
+            remarks.append(
+                "Estimates are posterior means and SDs. Rhat is 1 when the chains agree; Bulk_ESS "
+                "and Tail_ESS are effective sample sizes for the centre and for the interval."
+            )
+        return remarks + [f"Warning: {w}" for w in (*result.cautions, *result.sampling_problems)]
+
+
+def check_probability(prob: object) -> None:
+    """Refuse an interval's mass unless it lies strictly between 0 and 1."""
+    if not (isinstance(prob, Real) and 0 < float(prob) < 1):
+        raise SpecificationError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
