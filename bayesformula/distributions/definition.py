@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any, Literal
 
-from bayesformula.arrays import Floats
-from bayesformula.distributions.deferred import Tensor
+from bayesformula.distributions.deferred import Tensor, pm
+from bayesformula.distributions.links import LINKS, Linked
+from bayesformula.distributions.predictive import Predictive, SciPyPredictive
+from bayesformula.errors import SpecificationError, listing, suggestion
 
 type Kind = Literal["continuous", "count", "binary", "ordinal", "categorical"]
+type Part = Literal["density", "cdf", "sf"]
+
+_ADDITIONS = ("trials", "se", "cens", "trunc")
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,17 +22,19 @@ class Dpar:
 
     Attributes
     ----------
-    link
+    name : str
+        Letters and digits.
+    link : str
         Its link when it has a formula.
-    lower, upper
+    lower, upper : float
         Its range. An upper bound of ``"min_Y"`` is the smallest response.
-    prior
+    prior : str
         Its default prior without a formula. ``{scale}`` stands for the response's spread.
-    intercept_prior
+    intercept_prior : str
         The default prior of its formula's intercept, on the scale of the link.
-    typical
+    typical : float
         A value to start from, in the middle of what data usually give.
-    is_fixed
+    is_fixed : bool
         Whether it stays at ``typical`` unless it has a formula.
     """
 
@@ -40,23 +47,52 @@ class Dpar:
     typical: float = 1.0
     is_fixed: bool = False
 
+    def __post_init__(self) -> None:
+        reserved = ("mu", "b", "sd", "cor", "Intercept", "y", "trials", "chain", "draw")
+        if not (self.name.isalnum() and self.name.isidentifier()) or self.name in reserved:
+            raise SpecificationError(
+                f"A distributional parameter cannot be called {self.name!r}. Use letters and "
+                f"digits, and none of {listing(reserved)}."
+            )
+        _check_link(self.link)
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FamilyDefinition:
-    """A response distribution, for ``register_family``.
+    """A response distribution, for `register_family`.
+
+    Every function takes ``mu`` and the other parameters as keywords, and also ``trials``
+    if that is among ``additions``.
 
     Attributes
     ----------
-    links
-        The links that ``mu`` may have, the default first.
-    dpars
+    name : str
+        What ``family=`` calls it.
+    links : tuple of str
+        The links that ``mu`` may have. The first is the default, and its range is ``mu``'s.
+    dpars : tuple of Dpar
         The parameters after ``mu``.
-    lower, upper, includes_lower
-        The range of the response.
-    on_log_scale
-        Whether ``mu`` is a location of log y.
-    additions
+    kind : {"continuous", "count", "binary", "ordinal", "categorical"}
+        What sort of values the response takes.
+    lower, upper : float
+        The range of the response, which excludes both ends.
+    includes_lower : bool
+        Whether the response may equal ``lower``.
+    on_log_scale : bool
+        Whether ``mu`` is a location of log y, so that default priors are scaled on log y.
+    is_normal : bool
+        Whether y, or log y, is normal with mean ``mu`` and standard deviation ``sigma``.
+    is_sequential : bool
+        Whether an ordinal response passes its thresholds one by one, so that they need no order.
+    additions : frozenset of str
         Which of ``trials``, ``se``, ``cens`` and ``trunc`` apply. ``weights`` always does.
+    likelihood : callable
+        Gives the PyMC distribution, such as ``pm.Normal.dist(mu, sigma)``.
+    predictive : callable
+        Gives the same distribution over arrays, as a frozen SciPy distribution.
+    log_density, log_cdf, log_sf : callable, optional
+        PyTensor expressions to use in place of PyMC's, where those are slow, inaccurate or
+        absent. They take ``y`` first, and each parameter as a ``Linked``.
     """
 
     name: str
@@ -67,7 +103,68 @@ class FamilyDefinition:
     upper: float = inf
     includes_lower: bool = False
     on_log_scale: bool = False
+    is_normal: bool = False
+    is_sequential: bool = False
     additions: frozenset[str] = frozenset({"cens", "trunc"})
     likelihood: Callable[..., Tensor]
     predictive: Callable[..., Any]
-    mean: Callable[..., Floats] | None = None
+    log_density: Callable[..., Tensor] | None = None
+    log_cdf: Callable[..., Tensor] | None = None
+    log_sf: Callable[..., Tensor] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.links, str) or not self.links:
+            raise SpecificationError(
+                f'links must list at least one link, such as ("log",), not {self.links!r}.'
+            )
+        for link in self.links:
+            _check_link(link)
+        _check_among(self.kind, Kind.__value__.__args__, "kinds")
+        for addition in self.additions:
+            _check_among(addition, _ADDITIONS, "additions")
+        names = [dpar.name for dpar in self.dpars]
+        if len(set(names)) < len(names):
+            raise SpecificationError(f"The parameters {listing(names)} need different names.")
+        if "se" in self.additions and "sigma" not in names:
+            raise SpecificationError("se() adds to a parameter called sigma, and there is none.")
+
+    @property
+    def has_categories(self) -> bool:
+        return self.kind in ("ordinal", "categorical")
+
+    @property
+    def mu_range(self) -> tuple[float, float]:
+        default = LINKS[self.links[0]]
+        return (-inf, inf) if self.has_categories else (default.lower, default.upper)
+
+    def distribution(self, **parameters: Any) -> Predictive:
+        """The distribution over arrays of parameters."""
+        if isinstance(self.predictive, type) and issubclass(self.predictive, Predictive):
+            return self.predictive(**parameters)
+        return SciPyPredictive(self.predictive, parameters, is_count=self.kind != "continuous")
+
+    def symbolic(self, part: Part, y: Tensor, **parameters: Linked | Tensor) -> Tensor:
+        """The log of the density, of P(Y <= y) or of P(Y > y), as a PyTensor expression."""
+        if own := {"density": self.log_density, "cdf": self.log_cdf, "sf": self.log_sf}[part]:
+            return own(y, **parameters)
+        derive = {"density": pm.logp, "cdf": pm.logcdf, "sf": pm.logccdf}[part]
+        return derive(self.likelihood(**values_of(parameters)), y)
+
+
+def values_of(parameters: dict[str, Linked | Tensor]) -> dict[str, Tensor]:
+    """The parameters on their own scales."""
+    return {
+        name: parameter.value if isinstance(parameter, Linked) else parameter
+        for name, parameter in parameters.items()
+    }
+
+
+def _check_link(name: str) -> None:
+    _check_among(name, tuple(LINKS), "links")
+
+
+def _check_among(name: str, known: tuple[str, ...], noun: str) -> None:
+    if name not in known:
+        raise SpecificationError(
+            f"{name!r} is not one of the {noun}. {suggestion(str(name), known, noun)}"
+        )

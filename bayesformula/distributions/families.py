@@ -1,25 +1,167 @@
-"""Families by name."""
+"""Families by name: the built-in ones, and those that a user adds."""
 
+import pickle
 from dataclasses import dataclass
+from typing import Any
 
+from bayesformula.distributions import categories, continuous, counts, positive, zeros
 from bayesformula.distributions.definition import FamilyDefinition
 from bayesformula.distributions.links import LINKS, Link
+from bayesformula.errors import SpecificationError, UnsupportedError, listing, suggestion
 
+BUILT_IN = (
+    *(continuous.GAUSSIAN, continuous.STUDENT, continuous.SKEW_NORMAL, continuous.EXGAUSSIAN),
+    *(continuous.BETA, positive.LOGNORMAL, positive.SHIFTED_LOGNORMAL, positive.GAMMA),
+    *(positive.WEIBULL, positive.EXPONENTIAL, counts.BERNOULLI, counts.BINOMIAL),
+    *(counts.BETA_BINOMIAL, counts.POISSON, counts.NEGBINOMIAL, zeros.ZERO_INFLATED_POISSON),
+    *(zeros.ZERO_INFLATED_NEGBINOMIAL, zeros.HURDLE_POISSON, zeros.HURDLE_LOGNORMAL),
+    *(categories.CUMULATIVE, categories.SRATIO, categories.CATEGORICAL),
+)
 FAMILIES: dict[str, FamilyDefinition] = {}
 
+_OTHER_TOOLS = {
+    "normal": "gaussian",
+    "t": "student",
+    "student_t": "student",
+    "logistic": "bernoulli",
+    "logit": "bernoulli",
+    "negativebinomial": "negbinomial",
+    "negative_binomial": "negbinomial",
+    "ordinal": "cumulative",
+}
+_UNFITTED_FAMILIES = {
+    *("acat", "asym_laplace", "com_poisson", "cox", "cratio", "dirichlet", "discrete_weibull"),
+    *("dirichlet_multinomial", "frechet", "gen_extreme_value", "geometric", "hurdle_cumulative"),
+    *("hurdle_gamma", "hurdle_negbinomial", "inverse.gaussian", "logistic_normal", "mixture"),
+    *("multinomial", "von_mises", "wiener", "xbeta", "zero_inflated_beta"),
+    *("zero_inflated_beta_binomial", "zero_inflated_binomial", "zero_one_inflated_beta"),
+}
+_UNFITTED_LINKS = {"probit_approx", "softit"}
 
-@dataclass(frozen=True, slots=True, init=False)
+
+def register_family(definition: FamilyDefinition) -> None:
+    """Make a response distribution available by name, for the rest of the session.
+
+    Parameters
+    ----------
+    definition : FamilyDefinition
+        It replaces an earlier one of that name, unless that is built in.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> from scipy import stats
+    >>> from bayesformula.distributions.definition import Dpar
+    >>> register_family(
+    ...     FamilyDefinition(
+    ...         name="laplace",
+    ...         links=("identity",),
+    ...         dpars=(Dpar("sigma", prior="student_t(3, 0, {scale})"),),
+    ...         likelihood=lambda mu, sigma: pm.Laplace.dist(mu, sigma),
+    ...         predictive=lambda mu, sigma: stats.laplace(mu, sigma),
+    ...     )
+    ... )
+    >>> Family("laplace")
+    Family('laplace', link='identity')
+    """
+    if not isinstance(definition, FamilyDefinition):
+        raise SpecificationError(
+            f"register_family takes a FamilyDefinition, not {type(definition).__name__}."
+        )
+    key = definition.name.casefold()
+    if FAMILIES.get(key) in BUILT_IN:
+        raise SpecificationError(f"The family {key} is built in. Give yours another name.")
+    if definition.has_categories and definition not in BUILT_IN:
+        raise UnsupportedError("A family of your own must be continuous, count or binary.")
+    FAMILIES[key] = definition
+
+
+for _definition in BUILT_IN:
+    register_family(_definition)
+
+
+@dataclass(frozen=True, slots=True, init=False, repr=False)
 class Family:
-    """A response distribution and the link of its ``mu``."""
+    """A response distribution and the link of its main parameter, ``mu``.
+
+    Parameters
+    ----------
+    name : str
+        brms's name for it, in any letter case.
+    link : str, optional
+        By default, the family's usual link.
+
+    Examples
+    --------
+    >>> Family("Gamma")
+    Family('gamma', link='log')
+    >>> Family("bernoulli", link="probit")
+    Family('bernoulli', link='probit')
+    """
 
     definition: FamilyDefinition
     link: Link
 
     def __init__(self, name: str, link: str | None = None) -> None:
-        definition = FAMILIES[name.casefold()]
+        definition = _definition_of(name)
         object.__setattr__(self, "definition", definition)
-        object.__setattr__(self, "link", LINKS[link or definition.links[0]])
+        object.__setattr__(self, "link", _link_of(definition, link))
 
     @property
     def name(self) -> str:
         return self.definition.name
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.definition in BUILT_IN
+
+    def __repr__(self) -> str:
+        return f"Family({self.name!r}, link={self.link.name!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.is_built_in:
+            return Family, (self.name, self.link.name)
+        # A worker process has not seen the user's definition, which may hold lambdas.
+        import cloudpickle
+
+        return _carried, (cloudpickle.dumps(self.definition), self.link.name)
+
+
+def _carried(definition: bytes, link: str) -> Family:
+    register_family(record := pickle.loads(definition))
+    return Family(record.name, link)
+
+
+def _definition_of(name: object) -> FamilyDefinition:
+    if not isinstance(name, str):
+        raise SpecificationError(
+            f"A family is given by its name, such as 'lognormal', not by a {type(name).__name__}."
+        )
+    key = name.strip().casefold()
+    if key in FAMILIES:
+        return FAMILIES[key]
+    if key in _UNFITTED_FAMILIES:
+        raise UnsupportedError(
+            f"The family {key} is not supported. The families are: {listing(FAMILIES, 40)}. "
+            "register_family adds one of your own."
+        )
+    if key in _OTHER_TOOLS:
+        hint = f"Families take brms's names: write {_OTHER_TOOLS[key]!r}."
+    elif (called := key.partition("(")[0]) in FAMILIES:
+        hint = f"Write {called!r}, or Family({called!r}, link=...) for another link."
+    else:
+        hint = suggestion(name[:100], FAMILIES, "families")
+    raise SpecificationError(
+        f"There is no family {name[:100]!r}. {hint} One of your own needs register_family first."
+    )
+
+
+def _link_of(definition: FamilyDefinition, link: object) -> Link:
+    name = definition.links[0] if link is None else str(link).strip().casefold()
+    if name not in definition.links:
+        error = UnsupportedError if name in _UNFITTED_LINKS else SpecificationError
+        raise error(
+            f"The link {link!r} is not supported for the family {definition.name}. "
+            f"Its links are: {listing(definition.links)}."
+        )
+    return LINKS[name]

@@ -160,6 +160,7 @@ CAUCHIT = Link(
     is_symmetric=True,
 )
 
+UNIT_LINKS = ("logit", "probit", "cloglog", "cauchit")
 LINKS = {
     link.name: link
     for link in (

@@ -1,0 +1,338 @@
+"""The families for measurements, in brms's parameterisations."""
+
+from dataclasses import dataclass, replace
+from math import log, pi, sqrt
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesformula.arrays import Floats
+from bayesformula.distributions.deferred import Tensor, pm, pt
+from bayesformula.distributions.definition import Dpar, FamilyDefinition
+from bayesformula.distributions.links import PROBIT, UNIT_LINKS, Linked
+from bayesformula.distributions.predictive import Shape, WithShortfall, log_difference
+
+SIGMA = Dpar("sigma", prior="student_t(3, 0, {scale})")
+_REAL_LINKS = ("identity", "log", "inverse", "softplus", "squareplus")
+_WITH_SE = frozenset({"se", "cens", "trunc"})
+_TINY = np.finfo(float).tiny
+
+
+def log_normal_density(z: Floats) -> Floats:
+    return -0.5 * z * z - 0.5 * log(2 * pi)
+
+
+def log_normal_cdf(z: Tensor) -> Tensor:
+    return Linked(PROBIT, z).log
+
+
+@dataclass(frozen=True)
+class Normal(WithShortfall):
+    mu: Floats
+    sigma: Floats
+
+    def log_density(self, y: Floats) -> Floats:
+        return (y - self.mu) ** 2 * (-0.5 / self.sigma**2) - np.log(self.sigma * sqrt(2 * pi))
+
+    def log_cdf(self, y: Floats) -> Floats:
+        return special.log_ndtr((y - self.mu) / self.sigma)
+
+    def log_sf(self, y: Floats) -> Floats:
+        return special.log_ndtr((self.mu - y) / self.sigma)
+
+    def log_shortfall(self, y: Floats) -> Floats:
+        return 2 * np.log(self.sigma) + self.log_density(y)
+
+    def mean(self) -> Floats:
+        return self.mu
+
+    def median(self) -> Floats:
+        return self.mu
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        return self.mu + self.sigma * rng.standard_normal(shape)
+
+
+GAUSSIAN = FamilyDefinition(
+    name="gaussian",
+    links=_REAL_LINKS + UNIT_LINKS,
+    dpars=(SIGMA,),
+    is_normal=True,
+    additions=_WITH_SE,
+    likelihood=lambda mu, sigma: pm.Normal.dist(mu, sigma),
+    predictive=Normal,
+)
+
+
+@dataclass(frozen=True)
+class Student(WithShortfall):
+    mu: Floats
+    sigma: Floats
+    nu: Floats
+
+    def log_density(self, y: Floats) -> Floats:
+        constant = special.betaln(self.nu / 2, 0.5) + np.log(self.sigma * np.sqrt(self.nu))
+        spread = self.nu * self.sigma**2
+        return -(self.nu + 1) / 2 * np.log1p((y - self.mu) ** 2 / spread) - constant
+
+    def log_cdf(self, y: Floats) -> Floats:
+        return np.log(special.stdtr(self.nu, (y - self.mu) / self.sigma))
+
+    def log_sf(self, y: Floats) -> Floats:
+        return np.log(special.stdtr(self.nu, (self.mu - y) / self.sigma))
+
+    def log_shortfall(self, y: Floats) -> Floats:
+        factor = (self.nu * self.sigma**2 + (y - self.mu) ** 2) / (self.nu - 1)
+        return np.log(factor) + self.log_density(y)
+
+    def mean(self) -> Floats:
+        return self.mu
+
+    def median(self) -> Floats:
+        return self.mu
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        return self.mu + self.sigma * rng.standard_t(self.nu, shape)
+
+
+def _student(mu: Tensor, sigma: Tensor, nu: Tensor) -> Tensor:
+    return pm.StudentT.dist(nu=nu, mu=mu, sigma=sigma)
+
+
+STUDENT = FamilyDefinition(
+    name="student",
+    links=_REAL_LINKS + UNIT_LINKS,
+    dpars=(
+        SIGMA,
+        Dpar(
+            "nu", "logm1", 1, prior="gamma(2, 0.1)", intercept_prior="normal(2.7, 0.8)", typical=10
+        ),
+    ),
+    additions=_WITH_SE,
+    likelihood=_student,
+    predictive=Student,
+    log_sf=lambda y, mu, sigma, nu: pm.logcdf(_student(-mu.value, sigma.value, nu.value), -y),
+)
+
+
+@dataclass(frozen=True)
+class ExGaussian(WithShortfall):
+    """A normal plus an exponential whose mean is ``beta``. The sum's mean is ``mu``."""
+
+    mu: Floats
+    sigma: Floats
+    beta: Floats
+
+    def _z(self, y: Floats) -> Floats:
+        return (y - self.mu + self.beta) / self.sigma
+
+    def _log_tail(self, y: Floats) -> Floats:
+        """log(beta * density): what the exponential moves from below y to above it."""
+        z, ratio = self._z(y), self.sigma / self.beta
+        # Where the normal part dominates, the usual form is a difference of huge terms.
+        scaled = np.log(special.erfcx((ratio - z) / sqrt(2)) / 2) - z * z / 2
+        return np.where(z < ratio, scaled, ratio * (ratio / 2 - z) + special.log_ndtr(z - ratio))
+
+    def log_density(self, y: Floats) -> Floats:
+        return self._log_tail(y) - np.log(self.beta)
+
+    def log_cdf(self, y: Floats) -> Floats:
+        return log_difference(special.log_ndtr(self._z(y)), self._log_tail(y))
+
+    def log_sf(self, y: Floats) -> Floats:
+        return np.logaddexp(special.log_ndtr(-self._z(y)), self._log_tail(y))
+
+    def log_shortfall(self, y: Floats) -> Floats:
+        z = self._z(y)
+        return np.log(self.sigma * (z * np.exp(self._log_tail(y)) + np.exp(log_normal_density(z))))
+
+    def mean(self) -> Floats:
+        return self.mu
+
+    def median(self) -> Floats:
+        return self.mu + replace(self, mu=np.zeros(())).quantile(np.array(0.5))
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        delay = self.beta * (rng.standard_exponential(shape) - 1)
+        return self.mu + self.sigma * rng.standard_normal(shape) + delay
+
+
+def _exgaussian_parts(y: Tensor, mu: Tensor, sigma: Tensor, beta: Tensor) -> tuple[Tensor, Tensor]:
+    z, ratio = (y - mu + beta) / sigma, sigma / beta
+    return z, ratio * (ratio / 2 - z) + log_normal_cdf(z - ratio)
+
+
+def _exgaussian_density(y: Tensor, mu: Tensor, sigma: Tensor, beta: Tensor) -> Tensor:
+    return _exgaussian_parts(y, mu, sigma, beta)[1] - pt.log(beta)
+
+
+def _exgaussian_cdf(y: Tensor, mu: Linked, sigma: Linked, beta: Linked) -> Tensor:
+    z, tail = _exgaussian_parts(y, mu.value, sigma.value, beta.value)
+    return log_normal_cdf(z) + pt.log1mexp(tail - log_normal_cdf(z))
+
+
+def _exgaussian_sf(y: Tensor, mu: Linked, sigma: Linked, beta: Linked) -> Tensor:
+    z, tail = _exgaussian_parts(y, mu.value, sigma.value, beta.value)
+    return tail + pt.softplus(log_normal_cdf(-z) - tail)
+
+
+def _exgaussian_variable(mu: Tensor, sigma: Tensor, beta: Tensor, size: Any) -> Tensor:
+    return pm.ExGaussian.dist(mu - beta, sigma, nu=beta, size=size)
+
+
+EXGAUSSIAN = FamilyDefinition(
+    name="exgaussian",
+    links=_REAL_LINKS,
+    dpars=(SIGMA, Dpar("beta", prior="gamma(1, 0.1)", intercept_prior="normal(1.7, 1.3)")),
+    # PyMC's own density jumps to a plain normal once beta is under a twentieth of sigma.
+    likelihood=lambda mu, sigma, beta: pm.CustomDist.dist(
+        mu, sigma, beta, dist=_exgaussian_variable, logp=_exgaussian_density
+    ),
+    predictive=ExGaussian,
+    log_density=lambda y, mu, sigma, beta: _exgaussian_density(
+        y, mu.value, sigma.value, beta.value
+    ),
+    log_cdf=_exgaussian_cdf,
+    log_sf=_exgaussian_sf,
+)
+
+
+def _skew_location_and_scale(mu: Any, sigma: Any, alpha: Any) -> tuple[Any, Any]:
+    """From the mean and standard deviation, for arrays and tensors alike."""
+    lean = sqrt(2 / pi) * alpha / (1 + alpha**2) ** 0.5
+    scale = sigma / (1 - lean**2) ** 0.5
+    return mu - scale * lean, scale
+
+
+@dataclass(frozen=True)
+class SkewNormal(WithShortfall):
+    """With mean ``mu`` and standard deviation ``sigma``."""
+
+    mu: Floats
+    sigma: Floats
+    alpha: Floats
+
+    def _z_and_scale(self, y: Floats) -> tuple[Floats, Floats]:
+        location, scale = _skew_location_and_scale(self.mu, self.sigma, self.alpha)
+        return (y - location) / scale, scale
+
+    def log_density(self, y: Floats) -> Floats:
+        z, scale = self._z_and_scale(y)
+        return np.log(2 / scale) + log_normal_density(z) + special.log_ndtr(self.alpha * z)
+
+    def log_cdf(self, y: Floats) -> Floats:
+        z, _ = self._z_and_scale(y)
+        return np.log(np.maximum(special.ndtr(z) - 2 * special.owens_t(z, self.alpha), 0))
+
+    def log_sf(self, y: Floats) -> Floats:
+        return SkewNormal(-self.mu, self.sigma, -self.alpha).log_cdf(-y)
+
+    def log_shortfall(self, y: Floats) -> Floats:
+        z, scale = self._z_and_scale(y)
+        stretch = np.sqrt(1 + self.alpha**2)
+        gap = np.exp(self.log_cdf(y)) - special.ndtr(z * stretch)
+        leaning = sqrt(2 / pi) * self.alpha / stretch * gap
+        return np.log(scale * (scale * np.exp(self.log_density(y)) + leaning))
+
+    def mean(self) -> Floats:
+        return self.mu
+
+    def median(self) -> Floats:
+        standard = SkewNormal(np.zeros(()), np.ones(()), self.alpha)
+        return self.mu + self.sigma * standard.quantile(np.array(0.5))
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        location, scale = _skew_location_and_scale(self.mu, self.sigma, self.alpha)
+        folded = self.alpha * np.abs(rng.standard_normal(shape)) + rng.standard_normal(shape)
+        return location + scale * folded / np.sqrt(1 + self.alpha**2)
+
+
+def _skew_normal(mu: Tensor, sigma: Tensor, alpha: Tensor) -> Tensor:
+    location, scale = _skew_location_and_scale(mu, sigma, alpha)
+    return pm.SkewNormal.dist(alpha=alpha, mu=location, sigma=scale)
+
+
+def _skew_density(y: Tensor, mu: Linked, sigma: Linked, alpha: Linked) -> Tensor:
+    location, scale = _skew_location_and_scale(mu.value, sigma.value, alpha.value)
+    leaning = log_normal_cdf(alpha.value * (y - location) / scale)
+    return log(2) + pm.logp(pm.Normal.dist(location, scale), y) + leaning
+
+
+def _skew_cdf(y: Tensor, mu: Tensor, sigma: Tensor, alpha: Tensor) -> Tensor:
+    location, scale = _skew_location_and_scale(mu, sigma, alpha)
+    z = (y - location) / scale
+    return pt.log(Linked(PROBIT, z).value - 2 * pt.owens_t(z, alpha))
+
+
+SKEW_NORMAL = FamilyDefinition(
+    name="skew_normal",
+    links=_REAL_LINKS + UNIT_LINKS,
+    dpars=(
+        SIGMA,
+        Dpar("alpha", "identity", -np.inf, prior="normal(0, 4)", intercept_prior="normal(0, 4)"),
+    ),
+    additions=_WITH_SE,
+    likelihood=_skew_normal,
+    predictive=SkewNormal,
+    log_density=_skew_density,
+    log_cdf=lambda y, mu, sigma, alpha: _skew_cdf(y, mu.value, sigma.value, alpha.value),
+    log_sf=lambda y, mu, sigma, alpha: _skew_cdf(-y, -mu.value, sigma.value, -alpha.value),
+)
+
+
+@dataclass(frozen=True)
+class Beta(WithShortfall):
+    """With mean ``mu`` and precision ``phi``."""
+
+    mu: Floats
+    phi: Floats
+
+    @property
+    def shapes(self) -> tuple[Floats, Floats]:
+        return np.maximum(self.mu * self.phi, _TINY), np.maximum((1 - self.mu) * self.phi, _TINY)
+
+    def log_density(self, y: Floats) -> Floats:
+        a, b = self.shapes
+        constant = special.gammaln(self.phi) - special.gammaln(a) - special.gammaln(b)
+        return (a - 1) * np.log(y) + (b - 1) * np.log1p(-y) + constant
+
+    def log_cdf(self, y: Floats) -> Floats:
+        return np.log(special.betainc(*self.shapes, np.clip(y, 0, 1)))
+
+    def log_sf(self, y: Floats) -> Floats:
+        a, b = self.shapes
+        return np.log(special.betainc(b, a, np.clip(1 - y, 0, 1)))
+
+    def log_shortfall(self, y: Floats) -> Floats:
+        return np.log(y * (1 - y) / self.phi) + self.log_density(y)
+
+    def mean(self) -> Floats:
+        return self.mu
+
+    def quantile(self, probability: Floats) -> Floats:
+        return special.betaincinv(*self.shapes, probability)
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        return rng.beta(*self.shapes, shape)
+
+
+def _beta_density(y: Tensor, mu: Linked, phi: Linked) -> Tensor:
+    # PyMC's branches on a shape of exactly one, and loses the gradient there.
+    a, b = mu.value * phi.value, (1 - mu.value) * phi.value
+    constant = pt.gammaln(phi.value) - pt.gammaln(a) - pt.gammaln(b)
+    return (a - 1) * pt.log(y) + (b - 1) * pt.log1p(-y) + constant
+
+
+PHI = Dpar("phi", prior="gamma(0.01, 0.01)", typical=10)
+BETA = FamilyDefinition(
+    name="beta",
+    links=(*UNIT_LINKS, "identity", "log"),
+    dpars=(PHI,),
+    lower=0,
+    upper=1,
+    likelihood=lambda mu, phi: pm.Beta.dist(mu=mu, nu=phi),
+    predictive=Beta,
+    log_density=_beta_density,
+    log_sf=lambda y, mu, phi: pm.logcdf(pm.Beta.dist(mu=1 - mu.value, nu=phi.value), 1 - y),
+)

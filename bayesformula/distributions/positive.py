@@ -1,0 +1,214 @@
+"""The families for times and amounts, in brms's parameterisations."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from bayesformula.arrays import Floats
+from bayesformula.distributions.continuous import SIGMA, Normal, log_normal_cdf
+from bayesformula.distributions.deferred import Tensor, pm, pt
+from bayesformula.distributions.definition import Dpar, FamilyDefinition
+from bayesformula.distributions.links import Linked
+from bayesformula.distributions.predictive import Predictive, Shape, WithShortfall
+
+_LINKS = ("log", "identity", "inverse", "softplus", "squareplus")
+_SHAPE = Dpar("shape", prior="gamma(0.01, 0.01)")
+
+
+@dataclass(frozen=True)
+class LogNormal(Predictive):
+    """``ndt`` plus the exponential of a normal."""
+
+    mu: Floats
+    sigma: Floats
+    ndt: Floats = field(default_factory=lambda: np.zeros(()))
+
+    def _logged(self, y: Floats) -> Floats:
+        return np.log(np.maximum(y - self.ndt, 0))
+
+    def log_density(self, y: Floats) -> Floats:
+        logged = self._logged(y)
+        # An infinite square already rules out the values that have no logarithm.
+        jacobian = np.where(logged == -np.inf, 0, logged)
+        return Normal(self.mu, self.sigma).log_density(logged) - jacobian
+
+    def log_cdf(self, y: Floats) -> Floats:
+        return Normal(self.mu, self.sigma).log_cdf(self._logged(y))
+
+    def log_sf(self, y: Floats) -> Floats:
+        return Normal(self.mu, self.sigma).log_sf(self._logged(y))
+
+    def mean(self) -> Floats:
+        return self.ndt + np.exp(self.mu + self.sigma**2 / 2)
+
+    def mean_between(self, lower: Floats, upper: Floats) -> Floats:
+        size_biased = LogNormal(self.mu + self.sigma**2, self.sigma, self.ndt)
+        ratio = size_biased.log_between(lower, upper) - self.log_between(lower, upper)
+        return self.ndt + np.exp(self.mu + self.sigma**2 / 2 + ratio)
+
+    def median(self) -> Floats:
+        return self.ndt + np.exp(self.mu)
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        return self.ndt + np.exp(Normal(self.mu, self.sigma).draw(rng, shape))
+
+
+LOGNORMAL = FamilyDefinition(
+    name="lognormal",
+    links=("identity", "inverse"),
+    dpars=(SIGMA,),
+    lower=0,
+    on_log_scale=True,
+    is_normal=True,
+    likelihood=lambda mu, sigma: pm.LogNormal.dist(mu, sigma),
+    predictive=LogNormal,
+)
+
+
+def _shifted_variable(mu: Tensor, sigma: Tensor, ndt: Tensor, size: Any) -> Tensor:
+    return ndt + pm.LogNormal.dist(mu, sigma, size=size)
+
+
+def _shifted_z(y: Tensor, mu: Linked, sigma: Linked, ndt: Linked) -> Tensor:
+    # A bound of censoring or truncation may lie below the shift.
+    return (pt.log(pt.maximum(y - ndt.value, 1e-100)) - mu.value) / sigma.value
+
+
+SHIFTED_LOGNORMAL = FamilyDefinition(
+    name="shifted_lognormal",
+    links=("identity", "inverse"),
+    dpars=(SIGMA, Dpar("ndt", upper="min_Y", prior="uniform(0, min_Y)", intercept_prior="")),
+    lower=0,
+    on_log_scale=True,
+    likelihood=lambda mu, sigma, ndt: pm.CustomDist.dist(mu, sigma, ndt, dist=_shifted_variable),
+    predictive=LogNormal,
+    log_density=lambda y, mu, sigma, ndt: pm.logp(
+        pm.LogNormal.dist(mu.value, sigma.value), y - ndt.value
+    ),
+    log_cdf=lambda y, **dpars: log_normal_cdf(_shifted_z(y, **dpars)),
+    log_sf=lambda y, **dpars: log_normal_cdf(-_shifted_z(y, **dpars)),
+)
+
+
+@dataclass(frozen=True)
+class Gamma(WithShortfall):
+    """With mean ``mu``."""
+
+    mu: Floats
+    shape: Floats
+
+    def _scaled(self, y: Floats) -> Floats:
+        return np.maximum(y, 0) * self.shape / self.mu
+
+    def log_density(self, y: Floats) -> Floats:
+        scaled = self._scaled(y)
+        return self.shape * np.log(scaled) - scaled - special.gammaln(self.shape) - np.log(y)
+
+    def log_cdf(self, y: Floats) -> Floats:
+        return np.log(special.gammainc(self.shape, self._scaled(y)))
+
+    def log_sf(self, y: Floats) -> Floats:
+        return np.log(special.gammaincc(self.shape, self._scaled(y)))
+
+    def log_shortfall(self, y: Floats) -> Floats:
+        return np.log(y * self.mu / self.shape) + self.log_density(y)
+
+    def mean(self) -> Floats:
+        return self.mu
+
+    def quantile(self, probability: Floats) -> Floats:
+        return self.mu * (special.gammaincinv(self.shape, probability) / self.shape)
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        return self.mu * (rng.standard_gamma(self.shape, shape) / self.shape)
+
+
+def _gamma_density(y: Tensor, mu: Linked, shape: Linked) -> Tensor:
+    kernel = shape.value * (pt.log(y) - mu.log - y * pt.exp(-mu.log))
+    return kernel + (shape.value * shape.log - pt.gammaln(shape.value)) - pt.log(y)
+
+
+GAMMA = FamilyDefinition(
+    name="gamma",
+    links=_LINKS,
+    dpars=(_SHAPE,),
+    lower=0,
+    likelihood=lambda mu, shape: pm.Gamma.dist(alpha=shape, beta=shape / mu),
+    predictive=Gamma,
+    log_density=_gamma_density,
+    log_sf=lambda y, mu, shape: pt.log(pt.gammaincc(shape.value, y * shape.value / mu.value)),
+)
+
+
+@dataclass(frozen=True)
+class Weibull(Predictive):
+    """With mean ``mu``. A shape of one gives the exponential distribution."""
+
+    mu: Floats
+    shape: Floats = field(default_factory=lambda: np.ones(()))
+
+    def _log_hazard(self, y: Floats) -> Floats:
+        """The log of the cumulative hazard, which is a standard exponential variable."""
+        ratio = np.log(np.maximum(y, 0) / self.mu)
+        return self.shape * (ratio + special.gammaln(1 + 1 / self.shape))
+
+    def _from_hazard(self, hazard: Floats) -> Floats:
+        return self.mu * np.exp(np.log(hazard) / self.shape - special.gammaln(1 + 1 / self.shape))
+
+    def log_density(self, y: Floats) -> Floats:
+        log_hazard = self._log_hazard(y)
+        return np.log(self.shape) - np.log(y) + log_hazard - np.exp(log_hazard)
+
+    def log_cdf(self, y: Floats) -> Floats:
+        return np.log(-np.expm1(self.log_sf(y)))
+
+    def log_sf(self, y: Floats) -> Floats:
+        return -np.exp(self._log_hazard(y))
+
+    def mean(self) -> Floats:
+        return self.mu
+
+    def mean_between(self, lower: Floats, upper: Floats) -> Floats:
+        size_biased = Gamma(1 + 1 / self.shape, 1 + 1 / self.shape)
+        mass = size_biased.log_between(-self.log_sf(lower), -self.log_sf(upper))
+        return self.mu * np.exp(mass - self.log_between(lower, upper))
+
+    def quantile(self, probability: Floats) -> Floats:
+        return self._from_hazard(-np.log1p(-probability))
+
+    def draw(self, rng: np.random.Generator, shape: Shape) -> Floats:
+        return self._from_hazard(rng.standard_exponential(shape))
+
+
+def _weibull_log_hazard(y: Tensor, mu: Linked, shape: Linked) -> Tensor:
+    return shape.value * (pt.log(y) - mu.log + pt.gammaln(1 + 1 / shape.value))
+
+
+def _weibull_density(y: Tensor, mu: Linked, shape: Linked) -> Tensor:
+    log_hazard = _weibull_log_hazard(y, mu, shape)
+    return shape.log - pt.log(y) + log_hazard - pt.exp(log_hazard)
+
+
+WEIBULL = FamilyDefinition(
+    name="weibull",
+    links=_LINKS,
+    dpars=(_SHAPE,),
+    lower=0,
+    likelihood=lambda mu, shape: pm.Weibull.dist(shape, mu / pt.gamma(1 + 1 / shape)),
+    predictive=Weibull,
+    log_density=_weibull_density,
+    log_cdf=lambda y, **dpars: pt.log1mexp(-pt.exp(_weibull_log_hazard(y, **dpars))),
+    log_sf=lambda y, **dpars: -pt.exp(_weibull_log_hazard(y, **dpars)),
+)
+
+EXPONENTIAL = FamilyDefinition(
+    name="exponential",
+    links=_LINKS,
+    lower=0,
+    likelihood=lambda mu: pm.Exponential.dist(scale=mu),
+    predictive=Weibull,
+    log_density=lambda y, mu: -mu.log - y * pt.exp(-mu.log),
+    log_sf=lambda y, mu: -y * pt.exp(-mu.log),
+)
