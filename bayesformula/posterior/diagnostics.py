@@ -87,8 +87,10 @@ def _statistics(draws: Floats) -> tuple[Floats, Floats, Floats]:
     """R-hat, bulk ESS and tail ESS of an array that runs variable, chain, draw."""
     half = draws.shape[2] // 2
     split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
-    ordered = np.sort(split.reshape(len(draws), -1), axis=1)
+    ordered = np.sort(draws.reshape(len(draws), -1), axis=1)
     low, median, high = (_quantile(ordered, q)[:, None, None] for q in (0.05, 0.5, 0.95))
+    if draws.shape[2] % 2:
+        median = np.median(split, axis=(1, 2), keepdims=True)
     scores = _normal_scores(split)
     rhat = np.fmax(_rhat(scores), _rhat(_normal_scores(np.abs(split - median))))
     return rhat, _ess(scores), np.fmin(_ess(split <= low), _ess(split <= high))

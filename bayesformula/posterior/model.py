@@ -129,6 +129,13 @@ class Model(ABC):
     def with_data(self, data: Any) -> Self:
         """The same specification on other data."""
 
+    def with_observed(self, responses: Floats) -> Self:
+        """This model with simulated responses, one draw of ``predict``, in place of its own.
+
+        The parameters, designs and pattern of missing values stay as they are.
+        """
+        raise NotImplementedError
+
     @abstractmethod
     def default_rows(self, defaults: str | None) -> Sequence["Row"]:
         """Every row of the prior table, in order, under a set of defaults."""
@@ -191,6 +198,12 @@ class Model(ABC):
     @abstractmethod
     def log_lik(self, values: Values, data: Any = None, **options: Any) -> Iterator[Floats]:
         """Yield the pointwise log-likelihood, draws by rows, a few rows at a time."""
+
+    def held_out_log_lik(
+        self, values: Values, data: pd.DataFrame, rng: np.random.Generator
+    ) -> Iterator[Floats]:
+        """As ``log_lik``, for rows left out of the fit, whose groups it may never have seen."""
+        return self.log_lik(values, data)
 
     @abstractmethod
     def add_to_pymc(self, priors: Sequence["Prior"], theta: Sequence[Any]) -> None:
