@@ -6,7 +6,7 @@ A clean column holds numbers (a NumPy integer type, or floats with NaN), logical
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -121,11 +121,15 @@ def unknown_column(name: str, data: Any, span: Span | None = None) -> Specificat
     return SpecificationError(span.pointing(problem, hint) if span else f"{problem} {hint}")
 
 
-def complete_rows(frame: pd.DataFrame) -> tuple[Booleans, tuple[str, ...]]:
-    """Mark the rows with no missing value, with a note that counts the others by column."""
+def complete_rows(
+    frame: pd.DataFrame, names: Container[str] | None = None
+) -> tuple[Booleans, tuple[str, ...]]:
+    """Mark the rows that have every value (of ``names``), noting the missing by column."""
     complete = np.ones(len(frame), dtype=bool)
     counts = []
     for name, column in frame.items():
+        if names is not None and name not in names:
+            continue
         missing = np.asarray(pd.isna(column.array))
         if count := np.count_nonzero(missing):
             complete &= ~missing
@@ -170,6 +174,14 @@ def numbers(column: pd.Series) -> Floats:
             "Correct those values, or set them to NaN to mark them as missing."
         )
     return values
+
+
+def parse_numbers(name: str, text: Factor, index: pd.Index) -> Floats:
+    """Levels that spell numbers, as those numbers."""
+    used = text.with_levels(text.used_levels())
+    if not all(_PLAIN_NUMBER.fullmatch(level.strip()) for level in used.levels):
+        raise not_numbers(name, text, index)
+    return np.array([*map(float, used.levels), np.nan])[used.codes]
 
 
 def as_factor(column: pd.Series | NDArray[Any]) -> Factor:

@@ -1,0 +1,243 @@
+"""A whole formula on its data: the rows that it uses and every array that they give."""
+
+from collections.abc import Collection, Iterable, Mapping
+from copy import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesformula.arrays import Booleans, Floats
+from bayesformula.errors import (
+    DataError,
+    SpecificationError,
+    listing,
+    warn,
+)
+from bayesformula.frames import (
+    Factor,
+    as_frame,
+    complete_rows,
+    near_duplicates,
+    require_rows,
+)
+from bayesformula.regression.design.encoding import Encoder, Encoding
+from bayesformula.regression.design.grouping import (
+    GroupRows,
+    GroupTerm,
+    check_bars,
+    chosen_effects,
+    grouping_factor,
+    level_index,
+)
+from bayesformula.regression.design.outcome import addition_values, offset_values, response_values
+from bayesformula.regression.design.plan import Plan
+from bayesformula.regression.expressions.evaluator import Evaluator
+from bayesformula.regression.expressions.values import check_width
+from bayesformula.regression.formula import Formula
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Rows:
+    """The arrays of a formula on the rows of some data that have no missing value.
+
+    Attributes
+    ----------
+    complete, input_index
+        Which of the data's rows these are, and the labels of them all.
+    response
+        Numbers, logical values or a factor. None if absent or not asked for.
+    additions
+        The arguments of ``trials()`` and the like by name, a value for each row.
+    matrices, offsets
+        By distributional parameter.
+    """
+
+    complete: Booleans
+    input_index: pd.Index
+    index: pd.Index
+    response: NDArray[Any] | Factor | None
+    additions: Mapping[str, Mapping[str, Any]]
+    matrices: Mapping[str, Floats]
+    offsets: Mapping[str, Floats | None]
+    groups: tuple[GroupRows, ...]
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def spread(self, array: NDArray[Any], axis: int) -> Floats:
+        """Give ``axis`` a place for every row of the data, with NaN for the incomplete."""
+        if self.complete.all():
+            return array
+        shape = list(array.shape)
+        shape[axis] = len(self.complete)
+        whole = np.full(shape, np.nan)
+        np.moveaxis(whole, axis, 0)[self.complete] = np.moveaxis(array, axis, 0)
+        return whole
+
+
+class Design:
+    """A formula's encoding, learnt from the complete rows of the data.
+
+    Attributes
+    ----------
+    data
+        The columns that the formula reads, with all their rows.
+    encodings
+        The population-level terms of ``"mu"`` and of each other parameter with a formula.
+    fitted
+        The arrays of the complete rows.
+    """
+
+    def __init__(self, formula: Formula, data: Any) -> None:
+        self.formula = formula
+        self._plan = plan = Plan.of(formula.parsed, data)
+        self._memory: dict[object, Any] = {}
+        frame = as_frame(data, plan.columns())
+        self._no_response = plan.response_problem(frame, data)
+        has_response = self._no_response is None
+        additions = formula.parsed.additions if has_response else plan.additions_without_response()
+        self.data = frame
+        complete, notes = complete_rows(
+            frame, plan.required(has_response, additions, plan.sides, range(len(plan.bars)))
+        )
+        require_rows(complete, notes)
+        evaluator = Evaluator(frame, complete, self._memory)
+
+        encoder = Encoder(evaluator, plan.available, formula.contrasts)
+        self.encodings: Mapping[str, Encoding] = {
+            dpar: encoder.learn(side.terms, side.intercept) for dpar, side in plan.sides.items()
+        }
+        factors = {bar.group: [node.value for node in bar.factors] for _, bar in plan.bars}
+        groupings = {group: grouping_factor(evaluator, names) for group, names in factors.items()}
+        self.groups = tuple(
+            GroupTerm(
+                dpar,
+                bar.group,
+                tuple(factors[bar.group]),
+                groupings[bar.group].levels,
+                encoder.learn(bar.effects.terms, bar.effects.intercept),
+                bar.correlated,
+                bar.id,
+            )
+            for dpar, bar in plan.bars
+        )
+        self._check(encoder)
+        groups = tuple(
+            GroupRows(term, position, term.encoding.matrix(evaluator), groupings[term.group].codes)
+            for position, term in enumerate(self.groups)
+        )
+        self.fitted = self._rows(
+            frame, complete, evaluator, has_response, additions, plan.sides, groups
+        )
+
+        cautions = [*plan.cautions, *encoder.cautions]
+        for group, factor in groupings.items():
+            cautions += near_duplicates(group, factor.levels)
+        if isinstance(response := self.fitted.response, Factor):
+            cautions += near_duplicates(formula.parsed.response.text, response.used_levels())
+        for caution in dict.fromkeys(cautions):
+            warn(caution)
+        if not has_response:
+            notes += (f"The data has no values of {formula.parsed.response.text}.",)
+        self.notes = tuple(dict.fromkeys([*notes, *encoder.notes, *cautions]))
+
+    def require_response(self) -> None:
+        """Refuse to go on if the response is absent, or missing in every row."""
+        if self._no_response is not None:
+            raise copy(self._no_response)
+
+    def rows(
+        self,
+        data: Any = None,
+        *,
+        response: bool = False,
+        additions: Collection[str] = ("trials", "trunc", "se"),
+        dpars: Collection[str] | None = None,
+        re_formula: Any = None,
+        allow_new_levels: bool = False,
+    ) -> Rows:
+        """Encode new data as the fitted data was, reading only the columns that are needed.
+
+        Parameters
+        ----------
+        data
+            None stands for the fitted rows.
+        response, additions, dpars
+            What is wanted: the response, which of the formula's additions, and which
+            parameters' predictors (all by default).
+        re_formula
+            The group effects to keep: None for all, ``"NA"`` for none, or ``"~ (1 | g)"``.
+            A term that is left out is not among the result's; a column that is, is zero.
+        """
+        if response:
+            self.require_response()
+        wanted = [dpar for dpar in self.encodings if dpars is None or dpar in dpars]
+        chosen = {
+            position: columns
+            for position, columns in enumerate(chosen_effects(self.groups, re_formula))
+            if columns.any() and self.groups[position].dpar in wanted
+        }
+        if data is None:
+            rows = replace(self.fitted, groups=tuple(self.fitted.groups[k] for k in chosen))
+        else:
+            added = [name for name in self.formula.parsed.additions if name in additions]
+            frame = as_frame(data, self._plan.read(response, added, wanted, chosen))
+            complete, _ = complete_rows(frame, self._plan.required(response, added, wanted, chosen))
+            if not len(complete):
+                raise DataError("The new data has no rows.")
+            evaluator = Evaluator(frame, complete, dict(self._memory))
+            groups = tuple(
+                GroupRows(
+                    term := self.groups[position],
+                    position,
+                    term.encoding.matrix(evaluator),
+                    *level_index(term, evaluator, allow_new_levels),
+                )
+                for position in chosen
+            )
+            rows = self._rows(frame, complete, evaluator, response, added, wanted, groups)
+        return replace(rows, groups=tuple(_keep(g, chosen[g.position]) for g in rows.groups))
+
+    def _rows(
+        self,
+        frame: pd.DataFrame,
+        complete: Booleans,
+        evaluator: Evaluator,
+        response: bool,
+        additions: Iterable[str],
+        dpars: Collection[str],
+        groups: tuple[GroupRows, ...],
+    ) -> Rows:
+        parsed = self.formula.parsed
+        return Rows(
+            complete=complete,
+            input_index=frame.index,
+            index=evaluator.index,
+            response=response_values(parsed.response, evaluator) if response else None,
+            additions={n: addition_values(n, parsed.additions[n], evaluator) for n in additions},
+            matrices={dpar: self.encodings[dpar].matrix(evaluator) for dpar in dpars},
+            offsets={d: offset_values(self._plan.sides[d].offsets, evaluator) for d in dpars},
+            groups=groups,
+        )
+
+    def _check(self, encoder: Encoder) -> None:
+        check_bars(self._plan.bars, self.groups)
+        count = sum(len(encoding.names) for encoding in self.encodings.values())
+        for term in self.groups:
+            size = len(term.names)
+            count += size * (size + 1) // 2 if term.correlated else size
+        check_width(count, 0, self.formula.parsed.sides["mu"])
+        if encoder.unused_contrasts:
+            factors = [text for text, variable in encoder.variables.items() if variable.levels]
+            raise SpecificationError(
+                f"contrasts= names {listing(map(repr, sorted(encoder.unused_contrasts)))}, but "
+                f"the factors that it can code are: {listing(factors) or 'none'}. "
+                "To treat numbers as levels, write factor(x) in the formula."
+            )
+
+
+def _keep(group: GroupRows, columns: Booleans) -> GroupRows:
+    return group if columns.all() else replace(group, matrix=group.matrix * columns)

@@ -1,0 +1,140 @@
+"""A formula expanded against the names of the data's columns, before any value is read."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import pandas as pd
+
+from bayesformula.errors import BayesFormulaError, DataError, UnsupportedError
+from bayesformula.frames import as_frame, column_names, unknown_column
+from bayesformula.regression.design.encoding import INTERCEPT
+from bayesformula.regression.expressions.evaluator import columns_read
+from bayesformula.syntax.formula import ParsedFormula
+from bayesformula.syntax.formula_terms import Bar, Terms, expand, spell, split_bar
+from bayesformula.syntax.formula_tree import Node
+from bayesformula.syntax.span import Span
+
+type Columns = dict[str, Span]
+
+# These say something about an observed response, so a design without one can do without them.
+_ABOUT_THE_RESPONSE = ("cens", "weights")
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """The terms of each parameter's formula, and the columns that each part reads."""
+
+    parsed: ParsedFormula
+    available: set[str]
+    sides: Mapping[str, Terms]
+    bars: tuple[tuple[str, Bar], ...]
+    cautions: tuple[str, ...]
+
+    @classmethod
+    def of(cls, parsed: ParsedFormula, data: Any) -> Self:
+        names = column_names(data)
+        available = set(names)
+        _refuse_non_linear(parsed, available)
+        left = columns_read([parsed.response, *_arguments(parsed, parsed.additions)], available)
+        if not columns_read([parsed.response], available):
+            raise parsed.response.error("The response must be computed from the data's columns.")
+        dot = [name for name in names if name not in left]
+        sides, bars, cautions = {}, [], []
+        for dpar, node in parsed.sides.items():
+            side = expand(node, dot)
+            terms = [term for term in side.terms if spell(term) != parsed.response.text]
+            if len(terms) < len(side.terms):
+                cautions.append(f"The response {parsed.response.text} was dropped as a predictor.")
+            sides[dpar] = replace(side, terms=_as_respelled(terms))
+            bars += [(dpar, bar) for each in side.bars for bar in split_bar(each)]
+        for side in (*sides.values(), *(bar.effects for _, bar in bars)):
+            cautions += side.cautions
+            _check_names(side, available, data)
+        return cls(parsed, available, sides, tuple(bars), tuple(cautions))
+
+    def columns(self) -> Columns:
+        """Every column to take from the data that is fitted, which may lack the response."""
+        everything = self.read(True, self.parsed.additions, self.sides, range(len(self.bars)))
+        if self.available.issuperset(self.read(True, (), (), ())):
+            return everything
+        additions = self.additions_without_response()
+        needed = self.read(False, additions, self.sides, range(len(self.bars)))
+        return {n: span for n, span in everything.items() if n in self.available or n in needed}
+
+    def read(
+        self, response: bool, additions: Iterable[str], dpars: Iterable[str], bars: Iterable[int]
+    ) -> Columns:
+        """The columns that some parts of the model read."""
+        nodes = [self.parsed.response] * response + _arguments(self.parsed, additions)
+        for dpar in dpars:
+            nodes += _variables(self.sides[dpar])
+        factors = {}
+        for _, bar in map(self.bars.__getitem__, bars):
+            nodes += _variables(bar.effects)
+            factors |= {node.value: node.span for node in bar.factors}
+        return columns_read(nodes, self.available) | factors
+
+    def required(
+        self, response: bool, additions: Iterable[str], dpars: Iterable[str], bars: Iterable[int]
+    ) -> Columns:
+        """The columns that a row needs. The end of an interval matters in some rows only."""
+        additions = list(additions)
+        columns = self.read(response, set(additions) - {"cens"}, dpars, bars)
+        if "cens" in additions:
+            columns |= columns_read([self.parsed.additions["cens"].arguments["x"]], self.available)
+        return columns
+
+    def response_problem(self, frame: pd.DataFrame, data: Any) -> BayesFormulaError | None:
+        """Why the data can give only prior draws, if so."""
+        for name, span in self.read(True, (), (), ()).items():
+            if name not in frame:
+                return unknown_column(name, data, span)
+            if pd.isna(frame[name].array).all():
+                return DataError(
+                    f"No rows are left: the response {name!r} is missing in all {len(frame)}. "
+                    "Without a response, only sample_prior='only' can be fitted."
+                )
+        return None
+
+    def additions_without_response(self) -> list[str]:
+        return [name for name in self.parsed.additions if name not in _ABOUT_THE_RESPONSE]
+
+
+def _arguments(parsed: ParsedFormula, additions: Iterable[str]) -> list[Node]:
+    return [node for name in additions for node in parsed.additions[name].arguments.values()]
+
+
+def _variables(side: Terms) -> list[Node]:
+    used = {node.text: node for term in side.terms for node in term}
+    return [node for text, node in used.items() if text != INTERCEPT] + list(side.offsets)
+
+
+def _as_respelled(terms: list[tuple[Node, ...]]) -> tuple[tuple[Node, ...], ...]:
+    """Order each term's variables by their first place in the expanded formula, as brms does."""
+    places: dict[str, int] = {}
+    for term in terms:
+        for node in term:
+            places.setdefault(node.text, len(places))
+    return tuple(tuple(sorted(term, key=lambda node: places[node.text])) for term in terms)
+
+
+def _check_names(side: Terms, available: set[str], data: Any) -> None:
+    """A name that is only taken away must be a column too, or a slip would go unseen."""
+    for node in side.variables:
+        if node.kind == "name" and node.text != INTERCEPT and node.value not in available:
+            raise unknown_column(node.value, data, node.span)
+    is_shadowed = INTERCEPT in available and any(node.text == INTERCEPT for node in side.variables)
+    if is_shadowed and not (as_frame(data, [INTERCEPT])[INTERCEPT] == 1).all():
+        raise DataError("'Intercept' is a reserved word for a column of ones: rename the column.")
+
+
+def _refuse_non_linear(parsed: ParsedFormula, available: set[str]) -> None:
+    for name, span in columns_read(parsed.sides.values(), available).items():
+        if name in parsed.parameters and name not in available:
+            raise UnsupportedError(
+                span.pointing(
+                    f"Non-linear formulas are not supported: {name!r} is used as a parameter.",
+                    "Further formulas are for the family's own parameters, such as sigma.",
+                )
+            )

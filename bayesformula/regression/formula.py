@@ -1,0 +1,77 @@
+"""A regression as the user describes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from bayesformula.errors import SpecificationError
+from bayesformula.regression.contrasts import Contrast
+from bayesformula.regression.expressions.functions import check_calls
+from bayesformula.syntax.formula import ParsedFormula, parse_formula
+
+
+@dataclass(frozen=True, slots=True, init=False, repr=False)
+class Formula:
+    """A regression in brms's syntax.
+
+    Parameters
+    ----------
+    main : str
+        The response and its predictors, such as ``"RT ~ IsWord + (1 | Subject)"``.
+    *others : str
+        Formulas for distributional parameters, such as ``"sigma ~ IsWord"``.
+    contrasts : dict, optional
+        The coding of factors, by name: ``"treatment"``, ``"sum"``, ``"helmert"``,
+        ``"poly"``, ``"sdif"``, ``"SAS"``, or a matrix with a row for each level. A data
+        frame's index names the levels, and its columns the coefficients. By default
+        ordered factors get ``"poly"`` and others ``"treatment"``.
+
+    Examples
+    --------
+    >>> Formula("y ~ a * x", "sigma ~ a", contrasts={"a": "sum"})
+    Formula('y ~ a * x', 'sigma ~ a', contrasts={'a': 'sum'})
+    """
+
+    main: str
+    others: tuple[str, ...]
+    contrasts: Mapping[str, Contrast] = field(hash=False)
+    parsed: ParsedFormula = field(compare=False)
+
+    def __init__(self, main: str, *others: str, contrasts: Mapping[str, Any] | None = None) -> None:
+        for text in (main, *others):
+            if not isinstance(text, str):
+                raise SpecificationError(
+                    f"A formula is a string such as 'y ~ x', not {type(text).__name__}."
+                )
+        if not isinstance(contrasts, Mapping | None):
+            raise SpecificationError(
+                "contrasts= takes a dict from factors to codings, such as {'condition': 'sum'}."
+            )
+        parsed = parse_formula(main, others)
+        arguments = [node for each in parsed.additions.values() for node in each.arguments.values()]
+        for node in (parsed.response, *arguments, *parsed.sides.values()):
+            check_calls(node)
+        codings = {str(name): Contrast.read(given) for name, given in (contrasts or {}).items()}
+        object.__setattr__(self, "main", main)
+        object.__setattr__(self, "others", others)
+        object.__setattr__(self, "contrasts", codings)
+        object.__setattr__(self, "parsed", parsed)
+
+    def description(self) -> dict[str, Any]:
+        """The formula as JSON values."""
+        return {
+            "main": self.main,
+            "others": list(self.others),
+            "contrasts": {name: each.description() for name, each in self.contrasts.items()},
+        }
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> Self:
+        """The formula that ``description()`` was taken from."""
+        return cls(description["main"], *description["others"], contrasts=description["contrasts"])
+
+    def __repr__(self) -> str:
+        parts = [repr(text) for text in (self.main, *self.others)]
+        if self.contrasts:
+            parts.append(f"contrasts={self.description()['contrasts']}")
+        return f"Formula({', '.join(parts)})"

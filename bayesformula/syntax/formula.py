@@ -1,0 +1,154 @@
+"""The parts of a regression formula: response, additions and right-hand sides."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from bayesformula.errors import UnsupportedError, suggestion
+from bayesformula.syntax.formula_tree import Node, parse
+
+ADDITIONS = {
+    "trials": ("x",),
+    "cens": ("x", "y2"),
+    "trunc": ("lb", "ub"),
+    "weights": ("x", "scale"),
+    "se": ("x", "sigma"),
+}
+
+# What brms fits and we do not: the functions, what they are, and what might serve instead.
+_UNSUPPORTED_TERMS = {
+    name: (what, instead)
+    for names, what, instead in [
+        ("s t2 te ti", "Smooth terms", "For a fixed spline, use bs() or ns()."),
+        ("mo", "Monotonic effects", "An ordered factor gets polynomial contrasts."),
+        ("me", "Predictors with measurement error", "An SEM can model measurement error."),
+        ("mi", "Imputed values", "Impute beforehand, and pool the fits with fit_many."),
+        ("gp", "Gaussian processes", "For a fixed spline, use bs() or ns()."),
+        ("ar ma arma cosy unstr sar car fcor", "Autocorrelation terms", ""),
+        ("cs cse", "Category-specific effects", ""),
+        ("mm mmc", "Multi-membership terms", ""),
+        ("re", "Group effects as predictors", ""),
+        ("mvbind", "Multivariate responses", "Fit each response by itself, or use an SEM."),
+        ("cbind", "Matrices", "Write a binomial response as 'successes | trials(n)'."),
+        ("Surv", "Survival objects", "Write a censored response as 'time | cens(censored)'."),
+        ("bf nlf lf mvbf", "Calls that build formulas", "Pass the formulas as a list of strings."),
+    ]
+    for name in names.split()
+}
+_UNSUPPORTED_ADDITIONS = {
+    *("mi", "subset", "rate", "thres", "cat", "dec", "index", "bhaz", "vreal", "vint")
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Addition:
+    """A call such as ``trials(n)``, with its arguments by name."""
+
+    call: Node
+    arguments: Mapping[str, Node]
+
+
+@dataclass(frozen=True, slots=True)
+class ParsedFormula:
+    """A main formula and those of its distributional parameters.
+
+    Attributes
+    ----------
+    parameters
+        The left-hand side of each formula but the main one.
+    sides
+        The right-hand side for ``"mu"``, then for each of ``parameters``.
+    """
+
+    response: Node
+    additions: Mapping[str, Addition]
+    parameters: Mapping[str, Node]
+    sides: Mapping[str, Node]
+
+
+def parse_formula(main: str, others: Sequence[str] = ()) -> ParsedFormula:
+    """Split formulas into their parts, refusing by name what cannot be fitted.
+
+    Examples
+    --------
+    >>> parsed = parse_formula("k | trials(n) ~ x", ["phi ~ z"])
+    >>> parsed.response.text, list(parsed.additions), list(parsed.sides)
+    ('k', ['trials'], ['mu', 'phi'])
+    """
+    left, right = _sides(main)
+    response, additions = left, {}
+    if left.is_chain("|", "||"):
+        if left.labels != ("|",):
+            raise left.error(
+                "A response takes a single '|'.", "Join additions with '+': y | se(s) + cens(c)."
+            )
+        response, additions = left.children[0], _additions(left.children[1])
+    _refuse_unsupported(response)
+    if response.is_chain("+") and all(child.kind == "name" for child in response.children):
+        raise _unsupported(
+            response,
+            "Multivariate responses are not supported.",
+            f"For their sum write I({response.text}); for several outcomes use bf.SEM.",
+        )
+    parameters: dict[str, Node] = {}
+    sides = {"mu": right}
+    for other in others:
+        left, right = _sides(other)
+        for name in left.children if left.is_chain("+") else (left,):
+            if name.kind != "name":
+                raise name.error(
+                    "A further formula must name a distributional parameter, as in 'sigma ~ x'.",
+                    "Multivariate responses are not supported.",
+                )
+            if name.value in sides:
+                raise name.error(f"{name.value!r} has two formulas.", "The main one is mu's.")
+            parameters[name.value], sides[name.value] = name, right
+    return ParsedFormula(response, additions, parameters, sides)
+
+
+def _sides(text: str) -> tuple[Node, Node]:
+    root = parse(text)
+    if not (root.kind == "chain" and root.labels == ("~",)):
+        _refuse_unsupported(root)
+        raise root.error(
+            "A formula has a response, one '~' and predictors.",
+            "Write it like 'y ~ x', and pass several formulas as a list.",
+        )
+    _refuse_unsupported(root.children[1])
+    return root.children[0], root.children[1]
+
+
+def _additions(node: Node) -> dict[str, Addition]:
+    additions = {}
+    is_sum = node.kind == "chain" and set(node.labels) == {"+"}
+    for call in node.children if is_sum else (node,):
+        if call.kind != "call":
+            raise call.error(
+                "Only additions such as trials(n) may follow the response's '|'.",
+                f"The additions are: {', '.join(ADDITIONS)}.",
+            )
+        name = call.value.removeprefix("resp_")
+        if name in _UNSUPPORTED_ADDITIONS:
+            raise _unsupported(call, f"The addition {name}() is not supported.")
+        if name not in ADDITIONS:
+            hint = suggestion(name, ADDITIONS, "additions")
+            raise call.error(f"{name}() is not an addition to a response.", hint)
+        if name in additions:
+            raise call.error(f"{name}() is given twice.")
+        arguments = call.arguments(ADDITIONS[name], required=int(name != "trunc"))
+        if not arguments:
+            raise call.error("trunc() needs a bound.", "Write trunc(lb = 0) or trunc(ub = 100).")
+        for argument in arguments.values():
+            _refuse_unsupported(argument)
+        additions[name] = Addition(call, arguments)
+    return additions
+
+
+def _refuse_unsupported(root: Node) -> None:
+    for node in root.walk():
+        if node.is_call(*_UNSUPPORTED_TERMS):
+            what, instead = _UNSUPPORTED_TERMS[node.value]
+            raise _unsupported(node, f"{what}, written {node.value}(), are not supported.", instead)
+
+
+def _unsupported(node: Node, problem: str, hint: str = "") -> UnsupportedError:
+    return UnsupportedError(node.span.pointing(problem, hint))

@@ -1,0 +1,258 @@
+"""R's algebra of terms: what ``+ - * / : ^ %in%`` and ``.`` expand to."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+
+from bayesformula import limits
+from bayesformula.errors import LimitError, UnsupportedError
+from bayesformula.syntax.formula_tree import Node, name_node
+
+type Term = tuple[Node, ...]
+"""The variables that are multiplied together."""
+
+# While expanding, a term is an integer with a bit for each variable, and a dict is an ordered set.
+type _Masks = dict[int, None]
+
+_STEPS_PER_TERM = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """An expanded right-hand side, main effects first.
+
+    Attributes
+    ----------
+    variables
+        In order of appearance, with those that were only taken away.
+    bars
+        The group terms, such as ``x | g``.
+    cautions
+        Spellings that mean what they do in R, but probably not what was meant.
+    """
+
+    intercept: bool
+    terms: tuple[Term, ...]
+    variables: tuple[Node, ...]
+    offsets: tuple[Node, ...]
+    bars: tuple[Node, ...]
+    cautions: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    """Effects that vary with the combinations of ``factors``. ``id`` joins several bars."""
+
+    node: Node
+    effects: Terms
+    factors: Term
+    correlated: bool
+    id: str
+
+    @property
+    def group(self) -> str:
+        return ":".join(factor.value for factor in self.factors)
+
+
+def expand(side: Node, dot: Sequence[str] = ()) -> Terms:
+    """Expand a right-hand side, in which ``.`` stands for the columns ``dot``.
+
+    Examples
+    --------
+    >>> from bayesformula.syntax.formula_tree import parse
+    >>> [spell(term) for term in expand(parse("a*b + c - b")).terms]
+    ['a', 'c', 'a:b']
+    """
+    expander = _Expander(dot)
+    masks = sorted(expander.visit(side, True), key=int.bit_count)
+    variables = tuple(expander.variables)
+    terms, offsets, bars = [], [], []
+    for mask in masks:
+        term = tuple(variables[position] for position in _positions(mask))
+        special = [node for node in term if node.is_call("offset") or node.is_chain("|", "||")]
+        if not special:
+            terms.append(term)
+        elif len(term) > 1:
+            raise special[0].error("This cannot be part of an interaction.", "Add it with '+'.")
+        elif term[0].kind == "call":
+            offsets.append(term[0].arguments(["object"], required=1)["object"])
+        else:
+            bars.append(term[0])
+    cautions = expander.cautions
+    if side.is_chain("|", "||"):
+        cautions.append(
+            f"'{side.text}' is read as the one group term ({side.text}), with only an intercept "
+            "at the population level. Put each group term in brackets: y ~ x + (1 | g)."
+        )
+    return Terms(
+        expander.intercept, tuple(terms), variables, tuple(offsets), tuple(bars), tuple(cautions)
+    )
+
+
+def split_bar(node: Node) -> list[Bar]:
+    """One bar for each grouping that ``x | g1/g2`` or ``x | g1 + g2`` stands for."""
+    if node.labels not in (("|",), ("||",), ("|", "|")):
+        raise node.error("A group term is written (x | g), (x || g) or (x | id | g).")
+    effects, groupings = expand(node.children[0]), expand(node.children[-1])
+    for misplaced in (*effects.offsets, *effects.bars, *groupings.offsets, *groupings.bars):
+        raise misplaced.error("A group term cannot hold an offset or another group term.")
+    if not (effects.intercept or effects.terms):
+        raise node.error("This group term has no effects.", "Write (1 | g) or (0 + x | g).")
+    if not groupings.terms:
+        raise node.children[-1].error("A group term needs a column to group by.")
+    shared_id = _identifier(node.children[1]) if len(node.children) == 3 else ""
+    bars = []
+    for factors in groupings.terms:
+        correlated, id_ = node.labels[0] == "|", shared_id
+        if len(factors) == 1 and factors[0].is_call("gr"):
+            factors, options = _grouping_call(factors[0])
+            correlated &= "cor" not in options or options["cor"].text in ("TRUE", "T")
+            id_ = _identifier(options["id"]) if "id" in options else id_
+        for factor in factors:
+            if factor.kind != "name":
+                raise factor.error(
+                    "Only columns, joined by ':', '/' or '+', can be grouped by.",
+                    "A column of any type is read as levels here.",
+                )
+        bars.append(Bar(node, effects, factors, correlated, id_))
+    return bars
+
+
+def spell(term: Term) -> str:
+    return ":".join(node.text for node in term)
+
+
+def _grouping_call(call: Node) -> tuple[Term, dict[str, Node]]:
+    for keyword in {"by", "cov", "dist", "pw"}.intersection(call.labels):
+        raise UnsupportedError(call.span.pointing(f"gr() with {keyword!r} is not supported."))
+    options = call.arguments(["group", "cor", "id"], required=1)
+    if "cor" in options and options["cor"].text not in ("TRUE", "FALSE", "T", "F"):
+        raise options["cor"].error("'cor' must be TRUE or FALSE.")
+    group = options["group"]
+    return (group.children if group.is_chain(":") else (group,)), options
+
+
+def _identifier(node: Node) -> str:
+    if node.kind not in ("name", "constant"):
+        raise node.error("The id of a group term is a single word, as in (x | p | g).")
+    return node.text.strip('"')
+
+
+def _positions(mask: int) -> Iterable[int]:
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+class _Expander:
+    def __init__(self, dot: Sequence[str]) -> None:
+        self.intercept = True
+        self.variables: list[Node] = []
+        self.cautions: list[str] = []
+        self._dot = dot
+        self._bits: dict[str, int] = {}
+        self._steps = 0
+
+    def visit(self, node: Node, adding: bool) -> _Masks:
+        """The terms of ``node``. ``adding`` is false under a minus, where 0 and 1 swap."""
+        if node.kind == "brackets":
+            return self.visit(node.children[0], adding)
+        if node.kind == "constant":
+            if node.value not in (0, 1):
+                hint = "Put arithmetic inside I(), and a column name in backticks."
+                raise node.error("The only constants that can be terms are 0 and 1.", hint)
+            self.intercept = bool(node.value) == adding
+            return {}
+        if node.kind == "name" and node.span.text == ".":
+            if not self._dot:
+                raise node.error("There are no columns for '.' to stand for here.")
+            self._check(node, len(self._dot), len(self._dot))
+            return {self._bit(name_node(name, node.span)): None for name in self._dot}
+        if node.kind == "prefix" and node.labels[0] in "+-":
+            terms = self.visit(node.children[0], adding == (node.labels[0] == "+"))
+            return terms if node.labels[0] == "+" else {}
+        if node.is_chain("+", "-"):
+            return self._sum(node, adding)
+        if node.is_chain("^"):
+            return self._power(node, adding)
+        if node.kind == "chain" and set(node.labels) <= {"*", "/", ":", "%in%"}:
+            return self._product(node, adding)
+        if node.kind in ("name", "call") or node.is_chain("|", "||"):
+            return {self._bit(node): None}
+        raise node.error("This is not a term.", "To compute it from the data, put it inside I().")
+
+    def _bit(self, node: Node) -> int:
+        if node.text not in self._bits:
+            self._check(node, len(self.variables) + 1, 0)
+            self._bits[node.text] = 1 << len(self.variables)
+            self.variables.append(node)
+        return self._bits[node.text]
+
+    def _sum(self, node: Node, adding: bool) -> _Masks:
+        terms: _Masks = {}
+        for operator, child in zip(("+", *node.labels), node.children, strict=True):
+            others = self.visit(child, adding == (operator == "+"))
+            if operator == "+":
+                terms |= others
+            else:
+                for mask in others:
+                    terms.pop(mask, None)
+            self._check(node, len(terms), len(others))
+        return terms
+
+    def _product(self, node: Node, adding: bool) -> _Masks:
+        left = self._operand(node.children[0], adding)
+        for operator, child in zip(node.labels, node.children[1:], strict=True):
+            right = self._operand(child, adding)
+            if operator == ":":
+                left = self._cross(node, left, right)
+            elif operator == "*":
+                left = left | right | self._cross(node, left, right)
+            elif operator == "/":
+                left = left | self._cross(node, {reduce(or_, left): None}, right)
+            else:
+                left = self._cross(node, left, {reduce(or_, right): None})
+            self._check(node, len(left), len(left))
+        return left
+
+    def _power(self, node: Node, adding: bool) -> _Masks:
+        base, power = self._operand(node.children[0], adding), node.children[1].value
+        if not (isinstance(power, float) and power.is_integer() and power >= 1):
+            raise node.error(
+                "Terms can only be crossed to a whole power.",
+                f"For arithmetic write I({node.text}).",
+            )
+        if len(base) == 1:
+            self.cautions.append(
+                f"'{node.text}' crosses a term with itself, which changes nothing. "
+                f"For a power write I({node.text})."
+            )
+        terms = base
+        for _ in range(1, min(int(power), len(base) + 1)):
+            terms = self._cross(node, base, terms)
+        return terms
+
+    def _operand(self, node: Node, adding: bool) -> _Masks:
+        if not (terms := self.visit(node, adding)):
+            raise node.error("There is no term here to cross.", "Put arithmetic inside I().")
+        return terms
+
+    def _cross(self, node: Node, left: _Masks, right: _Masks) -> _Masks:
+        terms: _Masks = {}
+        for first in left:
+            terms |= {first | second: None for second in right}
+            self._check(node, len(terms), len(right))
+        return terms
+
+    def _check(self, node: Node, terms: int, steps: int) -> None:
+        # Steps are counted too, because crossing long sums may give the same few terms many times.
+        self._steps += steps
+        if terms > limits.TERMS or self._steps > _STEPS_PER_TERM * limits.TERMS:
+            raise LimitError(
+                node.span.pointing(
+                    f"The formula expands past the limit of {limits.TERMS:,} terms.",
+                    "Cross fewer terms, or raise bayesformula.limits.TERMS.",
+                )
+            )
