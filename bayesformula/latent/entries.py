@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from bayesformula.latent.partable import Entry, ParameterTable
 
 if TYPE_CHECKING:
@@ -79,6 +81,13 @@ class EntryValues:
             and self._priors[covariance.position].scale == "cor"
             and self._table.owners[covariance.position].name == covariance.name
         )
+
+    def correlation(self, covariance: Entry) -> Value:
+        """A covariance over its two SDs."""
+        if self.is_correlation(covariance):
+            return self._theta[covariance.position]
+        first, second = self.variances(covariance)
+        return self[covariance] / (np.float64(1) * self.sd(first) * self.sd(second))
 
     def _compute(self, entry: Entry) -> Value:
         if entry.kind == "cross":

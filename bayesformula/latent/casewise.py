@@ -1,0 +1,140 @@
+"""Each row's log-likelihood under each draw of a latent model."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.errors import DataError, SpecificationError, check_array_size
+from bayesformula.latent.moments import Moments, pieces
+from bayesformula.latent.sample import Sample, patterns_of
+from bayesformula.latent.statistics import Rotation
+from bayesformula.posterior.model import Values
+
+if TYPE_CHECKING:
+    from bayesformula.latent.model import LatentModel
+
+_PIECE_CELLS = 8_000_000
+_LOG_TWO_PI = math.log(2 * math.pi)
+
+
+def log_lik(model: "LatentModel", values: Values, sample: Sample | None = None) -> Iterator[Floats]:
+    """Yield the log-likelihood, draws by rows, for a few rows at a time in the sample's order.
+
+    It is of the values that are present, given the exogenous variables, and at the fitted
+    sample's means where there is no mean structure. Clustered rows are not independent: each
+    fitted row's density is given all the others, as leave-one-out cross-validation needs, and
+    each row of another ``sample`` is taken alone.
+    """
+    if model.table.minor_factors == "wb":
+        raise SpecificationError(
+            'minor_factors="wb" integrates out the population covariance, which leaves no '
+            'likelihood for a single row. Fit with minor_factors="wb-cond", the same model.'
+        )
+    if not (sample or model.sample).has_rows:
+        raise DataError("A log-likelihood for each row needs rows, but the data is a Covariance.")
+    if sample is None and model.sample.clusters:
+        return _given_the_others(model, values, Rotation.of(model.sample.clusters))
+    return _independent(model, values, sample or model.sample)
+
+
+def _independent(model: "LatentModel", values: Values, sample: Sample) -> Iterator[Floats]:
+    draws, width = len(next(iter(values.values()))), 1 + len(model.table.observed)
+    remedy = "Fit fewer draws."
+    check_array_size(2 * len(sample.groups) * draws * width**2, "The precision matrices", remedy)
+    normals = {k: _Normal(model, values, k) for k, group in enumerate(sample.groups) if group.nobs}
+    step = max(1, _PIECE_CELLS // max(draws, width**2))
+    for first in range(0, sample.nobs, step):
+        result = np.empty((draws, min(step, sample.nobs - first)))
+        for k, normal in normals.items():
+            rows, places = sample.groups[k].values, sample.groups[k].places
+            assert rows is not None
+            start, stop = np.searchsorted(places, [first, first + step])
+            if stop > start:
+                result[:, places[start:stop] - first] = normal.log_density(rows[start:stop])
+        yield result
+
+
+class _Normal:
+    """One group's normal distribution under each draw, as a quadratic form in a row."""
+
+    def __init__(self, model: "LatentModel", values: Values, group: int) -> None:
+        table, clusters = model.table, model.sample.clusters
+        self._centre = model.sample.groups[group].means
+        own = np.diag(clusters.kinship).mean() if clusters and clusters.kinship is not None else 1
+        parts = []
+        for piece in pieces(table, values):
+            moments = Moments(table, piece, group, model.sample)
+            covariance = moments.within + own * moments.cluster if clusters else moments.within
+            to_residuals = _to_residuals(moments, self._centre)
+            pulls = np.linalg.inv(covariance) @ to_residuals
+            parts.append((pulls, to_residuals.mT @ pulls, np.linalg.slogdet(covariance)[1]))
+        self._pulls, self._form, self._log_det = map(np.concatenate, zip(*parts, strict=True))
+
+    def log_density(self, values: Floats) -> Floats:
+        draws, width, _ = self._pulls.shape
+        rows = _centred(values, self._centre)
+        squares = (rows[:, :, None] * rows[:, None, :]).reshape(len(rows), -1)
+        deviance = self._form.reshape(draws, -1) @ squares.T
+        deviance += self._log_det[:, None] + width * _LOG_TWO_PI
+        # As in the engine, an absent value stands at the centre and is then integrated out.
+        for pattern in patterns_of(values):
+            if len(absent := np.setdiff1d(range(width), pattern.present)):
+                block = self._pulls[:, absent[:, None], absent]
+                pulls = self._pulls[:, absent] @ rows[pattern.rows].T
+                constant = np.linalg.slogdet(block)[1] - len(absent) * _LOG_TWO_PI
+                explained = (pulls * (np.linalg.inv(block) @ pulls)).sum(axis=1)
+                deviance[:, pattern.rows] += constant[:, None] - explained
+        return np.multiply(deviance, -0.5, out=deviance)
+
+
+def _centred(values: Floats, centre: Floats) -> Floats:
+    """The observed variables less their means, with zeros for the absent, and a column of ones."""
+    return np.column_stack([np.nan_to_num(values - centre), np.ones(len(values))])
+
+
+def _to_residuals(moments: Moments, centre: Floats) -> Floats:
+    """The matrices that turn a centred row into its residuals."""
+    width = len(moments.table.endogenous)
+    slopes = moments.slopes[:, :width]
+    offsets = centre[:width] - moments.intercepts[:, :width] - slopes @ centre[width:]
+    identity = np.broadcast_to(np.eye(width), (len(slopes), width, width))
+    return np.concatenate([identity, -slopes, offsets[:, :, None]], axis=2)
+
+
+def _given_the_others(model: "LatentModel", values: Values, rotation: Rotation) -> Iterator[Floats]:
+    """In a basis that diagonalises both covariances, each variable is a separate random-effects
+    model. With precision P between rows, row i given the rest has variance ``1 / P_ii`` and
+    residual ``(P e)_i / P_ii``.
+    """
+    table, (group,) = model.table, model.sample.groups
+    assert group.values is not None
+    rows, width = _centred(group.values, group.means), len(table.endogenous)
+    between = rotation.between(rows)
+    step = max(1, 4 * _PIECE_CELLS // len(next(iter(values.values()))))
+    for first in range(0, len(rows), step):
+        own, codes = rows[first : first + step], rotation.codes[first : first + step]
+        present, codes = np.unique(codes, return_inverse=True)
+        sizes = rotation.sizes[present]
+        axes = None if rotation.axes is None else rotation.axes[present].T
+        needed = present if axes is None else slice(None)
+        parts = []
+        for piece in pieces(table, values, width * (len(own) + len(between[needed]))):
+            moments = Moments(table, piece)
+            whiten = np.linalg.inv(np.linalg.cholesky(moments.within))
+            ratios, turn = np.linalg.eigh(whiten @ moments.cluster @ whiten.mT)
+            to_scores = (turn.mT @ whiten @ _to_residuals(moments, group.means)).reshape(
+                ratios.size, -1
+            )
+            shares = 1 - 1 / (1 + np.outer(ratios, rotation.multiples[needed]))
+            fitted = shares * (to_scores @ between[needed].T)
+            if axes is not None:
+                fitted, shares = fitted @ axes, shares @ axes**2
+            precisions = (1 - shares / sizes)[:, codes]
+            pulls = to_scores @ own.T - (fitted / np.sqrt(sizes))[:, codes]
+            terms = (np.log(precisions) - pulls**2 / precisions - _LOG_TWO_PI) / 2
+            log_jacobian = np.log(np.einsum("dii->di", whiten)).sum(axis=1, keepdims=True)
+            parts.append(terms.reshape(-1, width, len(own)).sum(axis=1) + log_jacobian)
+        yield np.vstack(parts)

@@ -1,0 +1,117 @@
+"""What a latent model requires of its parameters, beyond their bounds."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesformula.arrays import Booleans, Floats
+from bayesformula.errors import PriorError
+from bayesformula.latent.entries import EntryValues, Value
+from bayesformula.latent.network import connected_sets
+from bayesformula.latent.partable import Entry, ParameterTable
+from bayesformula.priors.resolved import Prior
+from bayesformula.syntax import arithmetic
+
+if TYPE_CHECKING:
+    from bayesformula.engine.tape import Slots, Tape
+
+# Lets a correlation be fixed at 1, as when testing whether two factors are one.
+_SLACK = 1 - 1e-12
+
+
+def positive_values(table: ParameterTable, values: EntryValues, library: Any = np) -> list[Value]:
+    """What must be above zero: derived SDs, and the user's inequalities."""
+    positive = [values.sd(entry) for entry in table.entries if entry.kind == "derived"]
+    if table.inequalities:
+        labelled = {entry.name: values[entry] for entry in table.labels.values()}
+        known = table.labelled_values(labelled, library)
+        positive += [arithmetic.evaluate(c.expression, known, library) for c in table.inequalities]
+    return positive
+
+
+def correlation_blocks(table: ParameterTable, values: EntryValues) -> list[tuple[int, list[Value]]]:
+    """The matrices that must be positive definite: each size, and pairs in ``tril`` order."""
+    matrices: dict[object, dict[tuple[int, int], Entry]] = defaultdict(dict)
+    for entry in table.entries:
+        if entry.is_covariance and not entry.is_zero and entry.kind != "exogenous":
+            low, high = sorted((table.index[entry.lhs], table.index[entry.rhs]))
+            matrices[entry.group, entry.op][high, low] = entry
+    blocks = []
+    for entries in matrices.values():
+        for members in connected_sets(entries, len(table.variables), loops=False):
+            cells = [entries.get((i, j)) for k, i in enumerate(members) for j in members[:k]]
+            if len(cells) == 1 and cells[0] and values.is_correlation(cells[0]):
+                continue
+            blocks.append((len(members), [values.correlation(e) if e else 0.0 for e in cells]))
+    return blocks
+
+
+def admissible(table: ParameterTable, priors: Sequence[Prior], theta: Floats) -> Booleans:
+    """Which draws meet every constraint."""
+    values = EntryValues(table, priors, list(theta.T))
+    met = np.ones(len(theta), dtype=bool)
+    with np.errstate(all="ignore"):
+        for value in positive_values(table, values):
+            met &= value > 0
+        for size, pairs in correlation_blocks(table, values):
+            cells = np.array([np.broadcast_to(pair, len(theta)) for pair in pairs]).T
+            met &= np.isfinite(cells).all(axis=1)
+            matrices = np.tile(np.eye(size), (met.sum(), 1, 1))
+            matrices[:, *np.tril_indices(size, -1)] = _SLACK * cells[met]
+            met[met] = np.linalg.eigvalsh(matrices)[:, 0] > 0
+    return met
+
+
+def add_constraints(
+    table: ParameterTable, priors: Sequence[Prior], tape: "Tape", theta: "Slots"
+) -> None:
+    """Make the density zero where ``admissible`` is false."""
+    from bayesformula.engine.traced import Traced
+
+    impose(table, tape, EntryValues(table, priors, list(Traced(tape, theta))))
+
+
+def impose(table: ParameterTable, tape: "Tape", values: EntryValues) -> None:
+    """The same, for entries that are already on the tape."""
+    from bayesformula.engine import bounds, correlation
+    from bayesformula.engine.traced import Traced
+
+    with np.errstate(all="ignore"):
+        if positive := positive_values(table, values):
+            least = np.nextafter(0, 1)
+            bounds.require_within(tape, Traced.stack(tape, positive).slots, least, np.inf)
+        for size, pairs in correlation_blocks(table, values):
+            correlation.cholesky(tape, (Traced.stack(tape, pairs) * _SLACK).slots, size)
+
+
+def add_to_pymc(table: ParameterTable, values: EntryValues) -> None:
+    """The same, for the PyMC model in context."""
+    import pymc as pm
+    import pytensor.tensor as pt
+    from pytensor.gradient import disconnected_grad
+
+    positive = positive_values(table, values, pt)
+    for size, pairs in correlation_blocks(table, values):
+        lower = pt.zeros((size, size))[np.tril_indices(size, -1)].set(_SLACK * pt.stack(pairs))
+        matrix = disconnected_grad(lower + lower.T + np.eye(size))
+        positive.append(pt.linalg.cholesky(matrix)[-1, -1])
+    if positive:
+        pm.Potential("constraints", pt.switch(pt.all(pt.stack(positive) > 0), 0.0, -np.inf))
+
+
+def check_markers(table: ParameterTable, priors: Sequence[Prior]) -> None:
+    """Refuse a prior that expects a loading below zero where the model keeps it above."""
+    for marker in table.markers:
+        prior, entry = priors[marker.position], table.owners[marker.position]
+        if prior.is_flat or prior.is_constant or prior.lower > 0:
+            continue
+        below = float(replace(prior, lower=-np.inf, upper=np.inf).cdf(0.0))
+        if below > 0.5 + 1e-9:
+            raise PriorError(
+                f"{prior.text} puts {below:.0%} of {entry.name} below zero, but that loading is "
+                f"kept positive to set the direction of {entry.lhs}. Choose an indicator that "
+                f"should load positively, with SEM(..., markers={{{entry.lhs!r}: ...}})."
+            )

@@ -1,0 +1,158 @@
+"""Draws of the unknowns that have no row in the table: minor factors and cross-loadings."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.latent import statistics
+from bayesformula.latent.entries import Value
+from bayesformula.latent.moments import (
+    CROSS,
+    MINOR,
+    Moments,
+    cross_entries,
+    entry_values,
+    minor_pairs,
+    pieces,
+)
+from bayesformula.latent.partable import ParameterTable
+from bayesformula.latent.shrinkage import ADDITIVE, DOUBLE_PARETO
+from bayesformula.posterior.model import Values
+from bayesformula.priors.resolved import Prior
+
+if TYPE_CHECKING:
+    from bayesformula.latent.model import LatentModel
+
+# The share of the way to a singular matrix that a prior draw of the minor factors may go.
+_FURTHEST = 0.99
+
+
+def degrees_of_freedom(table: ParameterTable, rmse: Value) -> Value:
+    """Of the Wishart or inverse Wishart that the population covariance comes from."""
+    return 1 / rmse**2 + (len(table.endogenous) - 1)
+
+
+def minor_scale(table: ParameterTable, hyperparameters: Mapping[str, Value]) -> tuple[Value, Value]:
+    """The scale and alpha that give an additive method's residuals the SD ``rmse``."""
+    alpha = hyperparameters.get("minor_alpha", 0.0)
+    return hyperparameters["rmse"] / ADDITIVE[str(table.minor_factors)].sd(alpha), alpha
+
+
+def cross_units(model: "LatentModel") -> Floats:
+    """Each cross-loading's size when standardised to 1, so that its prior has no units."""
+    index, scales = model.table.index, model.scales
+    return np.array(
+        [
+            scales[entry.group, index[entry.outcome]] / scales[entry.group, index[entry.predictor]]
+            for entry in cross_entries(model.table)
+        ]
+    )
+
+
+def named_values(
+    table: ParameterTable, priors: Sequence[Prior], theta: Floats, effects: Values
+) -> Values:
+    """The entries and hyperparameters by name, as a fit reports them."""
+    extra = {name: theta[:, place] for name, place in table.hyperparameters.items()}
+    return entry_values(table, priors, theta, effects) | extra
+
+
+def prior_effects(
+    model: "LatentModel", priors: Sequence[Prior], theta: Floats, rng: np.random.Generator
+) -> Values:
+    """Draw the effects given the parameters.
+
+    Additive minor factors that would leave no valid covariance matrix, and so no data to
+    predict, are scaled down until there is one.
+    """
+    table, effects = model.table, {}
+    columns = theta.T[:, :, None]
+    if len(units := cross_units(model)):
+        scale, alpha = (columns[table.hyperparameters[k]] for k in ("cross_scale", "cross_alpha"))
+        effects[CROSS] = units * scale * DOUBLE_PARETO.draw(rng, alpha, (len(theta), len(units)))
+    if table.minor_factors in (None, "wb"):
+        return effects
+    values = named_values(table, priors, theta, effects)
+    draw = {"ww": _wishart, "wb-cond": _inverse_wishart}.get(str(table.minor_factors), _additive)
+    return effects | {MINOR: _residuals(model, values, lambda moments: draw(moments, rng))}
+
+
+def conjugate_residuals(model: "LatentModel", values: Values, rng: np.random.Generator) -> Floats:
+    """Under ``"wb"`` and ``"wb-cond"``, the minor factors' residuals given the data."""
+    table = model.table
+    data = [statistics.reduced_patterns(table, group)[0] for group in model.sample.groups]
+
+    def draw(moments: Moments) -> Floats:
+        reduced, sds = data[moments.group], _standardised(moments)[1]
+        regressors, responses = np.hsplit(reduced.rows, [statistics.n_regressors(table)])
+        slopes = moments.slopes[:, : len(table.endogenous)]
+        residuals = responses - regressors[:, table.meanstructure :] @ slopes.mT
+        if table.meanstructure:
+            residuals -= regressors[:, :1] * moments.intercepts[:, None, : len(table.endogenous)]
+        residuals /= sds[:, None, :]
+        return _inverse_wishart(moments, rng, reduced.count, residuals.mT @ residuals)
+
+    return _residuals(model, values, draw)
+
+
+def _residuals(model: "LatentModel", values: Values, draw: Callable[[Moments], Floats]) -> Floats:
+    """Gather the pairs of the matrices that ``draw`` gives, group by group."""
+    table, (rows, columns) = model.table, minor_pairs(model.table)
+    groups = range(len(table.groups))
+    return np.vstack(
+        [
+            np.hstack([draw(Moments(table, piece, group))[:, rows, columns] for group in groups])
+            for piece in pieces(table, values)
+        ]
+    )
+
+
+def _standardised(moments: Moments) -> tuple[Floats, Floats]:
+    """The implied correlations and SDs, before minor factors."""
+    width = len(moments.table.endogenous)
+    covariance = moments.conditional_covariance[:, :width, :width]
+    sds = np.sqrt(np.einsum("dii->di", covariance))
+    correlations = covariance / sds[:, :, None] / sds[:, None, :]
+    # Draws from a heavy-tailed prior may overflow, or be singular to working precision.
+    correlations[~np.isfinite(correlations).all(axis=(1, 2))] = np.eye(width)
+    return correlations + 1e-10 * np.eye(width), sds
+
+
+def _additive(moments: Moments, rng: np.random.Generator) -> Floats:
+    correlations = _standardised(moments)[0]
+    scale, alpha = minor_scale(moments.table, moments.values)
+    rows, columns = minor_pairs(moments.table)
+    shrinkage = ADDITIVE[str(moments.table.minor_factors)]
+    variates = shrinkage.draw(rng, alpha, (len(rows), len(correlations)))
+    added = np.zeros_like(correlations)
+    added[:, rows, columns] = added[:, columns, rows] = (scale * variates).T
+    whiten = np.linalg.inv(np.linalg.cholesky(correlations))
+    reach = -np.linalg.eigvalsh(whiten @ added @ whiten.mT)[:, 0]
+    return added * np.where(reach < 1, 1, _FURTHEST / np.maximum(reach, 1))[:, None, None]
+
+
+def _wishart(moments: Moments, rng: np.random.Generator) -> Floats:
+    correlations = _standardised(moments)[0]
+    freedom = degrees_of_freedom(moments.table, moments.values["rmse"])
+    root = np.linalg.cholesky(correlations) @ _bartlett(freedom, correlations.shape[1], rng)
+    return root @ root.mT / freedom[:, None, None] - correlations
+
+
+def _inverse_wishart(
+    moments: Moments, rng: np.random.Generator, count: int = 0, scatter: Floats | float = 0.0
+) -> Floats:
+    correlations = _standardised(moments)[0]
+    freedom = degrees_of_freedom(moments.table, moments.values["rmse"])
+    scale = np.linalg.cholesky(freedom[:, None, None] * correlations + scatter)
+    root = np.linalg.solve(_bartlett(freedom + count, correlations.shape[1], rng), scale.mT)
+    return root.mT @ root - correlations
+
+
+def _bartlett(freedom: Floats, size: int, rng: np.random.Generator) -> Floats:
+    """Cholesky factors of Wishart matrices whose scale is the identity."""
+    factors = np.tril(rng.standard_normal((len(freedom), size, size)), -1)
+    diagonal = np.arange(size)
+    factors[:, diagonal, diagonal] = np.sqrt(rng.chisquare(freedom[:, None] - diagonal))
+    return factors
