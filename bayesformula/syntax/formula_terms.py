@@ -86,7 +86,12 @@ def expand(side: Node, dot: Sequence[str] = ()) -> Terms:
             "at the population level. Put each group term in brackets: y ~ x + (1 | g)."
         )
     return Terms(
-        expander.intercept, tuple(terms), variables, tuple(offsets), tuple(bars), tuple(cautions)
+        expander.intercept,
+        _respelled(terms),
+        variables,
+        tuple(offsets),
+        tuple(bars),
+        tuple(cautions),
     )
 
 
@@ -103,7 +108,9 @@ def split_bar(node: Node) -> list[Bar]:
         raise node.children[-1].error("A group term needs a column to group by.")
     shared_id = _identifier(node.children[1]) if len(node.children) == 3 else ""
     bars = []
-    for factors in groupings.terms:
+    places = {node.text: place for place, node in enumerate(groupings.variables)}
+    for term in groupings.terms:
+        factors = tuple(sorted(term, key=lambda node: places[node.text]))
         correlated, id_ = node.labels[0] == "|", shared_id
         if len(factors) == 1 and factors[0].is_call("gr"):
             factors, options = _grouping_call(factors[0])
@@ -121,6 +128,15 @@ def split_bar(node: Node) -> list[Bar]:
 
 def spell(term: Term) -> str:
     return ":".join(node.text for node in term)
+
+
+def _respelled(terms: list[Term]) -> tuple[Term, ...]:
+    """Order each term's variables by their first place in the expanded formula, as brms does."""
+    places: dict[str, int] = {}
+    for term in terms:
+        for node in term:
+            places.setdefault(node.text, len(places))
+    return tuple(tuple(sorted(term, key=lambda node: places[node.text])) for term in terms)
 
 
 def _grouping_call(call: Node) -> tuple[Term, dict[str, Node]]:

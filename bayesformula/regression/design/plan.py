@@ -46,7 +46,7 @@ class Plan:
             terms = [term for term in side.terms if spell(term) != parsed.response.text]
             if len(terms) < len(side.terms):
                 cautions.append(f"The response {parsed.response.text} was dropped as a predictor.")
-            sides[dpar] = replace(side, terms=_as_respelled(terms))
+            sides[dpar] = replace(side, terms=tuple(terms))
             bars += [(dpar, bar) for each in side.bars for bar in split_bar(each)]
         for side in (*sides.values(), *(bar.effects for _, bar in bars)):
             cautions += side.cautions
@@ -108,15 +108,6 @@ def _arguments(parsed: ParsedFormula, additions: Iterable[str]) -> list[Node]:
 def _variables(side: Terms) -> list[Node]:
     used = {node.text: node for term in side.terms for node in term}
     return [node for text, node in used.items() if text != INTERCEPT] + list(side.offsets)
-
-
-def _as_respelled(terms: list[tuple[Node, ...]]) -> tuple[tuple[Node, ...], ...]:
-    """Order each term's variables by their first place in the expanded formula, as brms does."""
-    places: dict[str, int] = {}
-    for term in terms:
-        for node in term:
-            places.setdefault(node.text, len(places))
-    return tuple(tuple(sorted(term, key=lambda node: places[node.text])) for term in terms)
 
 
 def _check_names(side: Terms, available: set[str], data: Any) -> None:
