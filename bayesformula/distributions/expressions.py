@@ -48,7 +48,7 @@ def log_probability(
 def with_additions(
     dpars: Mapping[str, Linked], additions: Mapping[str, Tensor]
 ) -> dict[str, Linked | Tensor]:
-    """The arguments of a family's functions: ``se`` joins ``sigma``, and ``trials`` is passed on."""
+    """The arguments of a family's functions, where ``se`` has joined ``sigma``."""
     parameters: dict[str, Linked | Tensor] = {**dpars, **additions}
     if "se" in parameters:
         variance = dpars["sigma"].value ** 2 + additions["se"] ** 2

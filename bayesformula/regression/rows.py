@@ -96,8 +96,7 @@ class _Rows:
         """An expression of the family's, then its operands in these rows."""
         response, family = self.structure.response, self.structure.family
         links, operands = self._dpars(rows)
-        known = {"se": response.se, "trials": response.trials}
-        given = {name: values[rows] for name, values in known.items() if values is not None}
+        given = response.known_values(rows)
         options = (family.definition, part, tuple(links.items()), tuple(given))
         expression = Expression(function, *options, persistent=family.is_built_in)
         return expression, *data, *operands, *given.values()

@@ -24,6 +24,8 @@ class Response:
         Categories are numbered from 0. NaN throughout if there is no response.
     categories
         The labels of an ordinal or categorical response, or of a binary one given as text.
+    weight_scale
+        What the data's weights were multiplied by.
     y_upper
         Where an interval-censored row ends. It starts at ``y``.
     lower, upper
@@ -35,11 +37,21 @@ class Response:
     categories: tuple[str, ...] = ()
     trials: Floats | None = None
     weights: Floats | None = None
+    weight_scale: float = 1.0
     se: Floats | None = None
     censoring: Integers | None = None
     y_upper: Floats | None = None
     lower: Floats | None = None
     upper: Floats | None = None
+
+    def known_values(self, rows: Integers) -> dict[str, Floats]:
+        """The additions that enter these rows' distributions as parameters."""
+        given = {"se": self.se, "trials": self.trials}
+        return {name: values[rows] for name, values in given.items() if values is not None}
+
+    @property
+    def is_absent(self) -> bool:
+        return bool(np.isnan(self.y[0]))
 
     @property
     def is_truncated(self) -> bool:
@@ -69,6 +81,8 @@ class Predictor:
 
     Attributes
     ----------
+    formula
+        Whose formula it follows: its own, or ``mu``'s for a category without one.
     columns, design
         The population-level columns, uncentred. The intercept is among them only under
         ``0 + Intercept``.
@@ -80,6 +94,7 @@ class Predictor:
     """
 
     link: Link
+    formula: str = "mu"
     columns: tuple[str, ...]
     design: Floats
     means: Floats
@@ -99,6 +114,8 @@ class GroupColumn:
         The key in ``Structure.dpars`` of the predictor that it is added to.
     values
         What it multiplies in each row, uncentred.
+    source
+        Its term's position among the design's group terms, and its column in that term.
     sd
         The position of its standard deviation in theta.
     effect, place
@@ -108,6 +125,7 @@ class GroupColumn:
     dpar: str
     coef: str
     values: Floats
+    source: tuple[int, int] = (0, 0)
     sd: int
     effect: str
     place: int

@@ -1,0 +1,104 @@
+"""A regression's coefficients and explained variance, as brms reports them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesformula.arrays import Floats
+from bayesformula.errors import SpecificationError
+from bayesformula.posterior.model import Values
+from bayesformula.regression.layout import prefixed
+from bayesformula.regression.model import RegressionModel
+from bayesformula.regression.naming import coefficient_names
+
+_MAD_TO_SD = 1.4826
+
+
+class Estimates(NamedTuple):
+    """Draws of some quantities, a row each."""
+
+    labels: pd.Index
+    draws: Floats
+
+    def summary(self, prob: float, *, robust: bool) -> pd.DataFrame:
+        lower, median, upper = np.quantile(
+            self.draws, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=1
+        )
+        if robust:
+            centre = median
+            error = _MAD_TO_SD * np.median(np.abs(self.draws - median[:, None]), axis=1)
+        else:
+            centre, error = self.draws.mean(axis=1), self.draws.std(axis=1, ddof=1)
+        columns = {"estimate": centre, "error": error, "lower": lower, "upper": upper}
+        return pd.DataFrame(columns, index=self.labels)
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.draws.T, columns=self.labels)
+
+
+def population(model: RegressionModel, values: Values) -> Estimates:
+    names = coefficient_names(model.structure, model.parameters)
+    labels = pd.Index([name.removeprefix("b_") for name in names], name="coef")
+    return Estimates(labels, np.array([values[n] for n in names]).reshape(-1, _count(values)))
+
+
+def by_level(model: RegressionModel, values: Values, *, total: bool) -> dict[str, Estimates]:
+    """Each grouping factor's effects, added to the population's coefficients if ``total``."""
+    if not model.structure.groups:
+        raise SpecificationError("This model has no group terms, such as (1 | Subject).")
+    overall = population(model, values)
+    found = {}
+    for factor, levels in {block.factor: block.levels for block in model.structure.groups}.items():
+        columns = {
+            prefixed(column.dpar, column.coef): values[column.effect][:, :, column.place].T
+            for block in model.structure.groups
+            if block.factor == factor
+            for column in block.columns
+        }
+        if total:
+            columns = _added(dict(zip(*overall, strict=True)), columns, model)
+        shape = (len(levels), _count(values))
+        draws = np.stack([np.broadcast_to(column, shape) for column in columns.values()], axis=1)
+        labels = pd.MultiIndex.from_product([levels, list(columns)], names=["level", "coef"])
+        found[factor] = Estimates(labels, draws.reshape(len(labels), -1))
+    return found
+
+
+def r_squared(model: RegressionModel, values: Values, re_formula: object) -> Estimates:
+    """var(fit) / (var(fit) + var(y - fit)) in each draw (Gelman and others, 2019)."""
+    if model.categories:
+        raise SpecificationError(
+            f"R-squared needs a numerical response, and the family {model.family.name} gives "
+            "categories. Compare such models with loo()."
+        )
+    y = model.observed()[0]
+    predictions = model.predictions(values, None, np.random.default_rng(0), re_formula=re_formula)
+    # Sums of squares about the response's mean lose no digits to a large location.
+    centre = y.mean()
+    sums, squares, products = np.zeros((3, _count(values)))
+    y, done = y - centre, 0
+    for piece in predictions.pieces(predictions.mean):
+        fitted = piece - centre
+        sums += fitted.sum(axis=1)
+        squares += np.einsum("dr,dr->d", fitted, fitted)
+        products += fitted @ y[done : done + fitted.shape[1]]
+        done += fitted.shape[1]
+    explained = np.maximum(squares - sums**2 / len(y), 0)
+    residual = y @ y - 2 * products + explained
+    return Estimates(pd.Index(["R2"]), (explained / (explained + residual))[None])
+
+
+def _added(
+    overall: dict[str, Floats], varying: dict[str, Floats], model: RegressionModel
+) -> dict[str, Floats]:
+    if model.family.definition.kind == "ordinal" and "Intercept" in varying:
+        # A level's intercept is subtracted from every threshold.
+        count, varying = len(model.categories), dict(varying)
+        shift = -varying.pop("Intercept")
+        varying |= {f"Intercept[{k}]": shift for k in range(1, count)}
+    return overall | {name: overall.get(name, 0.0) + draws for name, draws in varying.items()}
+
+
+def _count(values: Values) -> int:
+    return len(next(iter(values.values())))

@@ -1,0 +1,254 @@
+"""From a design and a family to the list of parameters, under brms's names."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import inf
+
+import numpy as np
+
+from bayesformula import limits
+from bayesformula.collation import english_key
+from bayesformula.distributions.definition import Dpar
+from bayesformula.distributions.families import Family
+from bayesformula.distributions.links import IDENTITY, LINKS, Link
+from bayesformula.errors import LimitError, SpecificationError, listing, suggestion
+from bayesformula.priors.parameters import Address, CorrelationBlock, OrderedBlock, Parameter
+from bayesformula.regression.design import Design, GroupRows
+from bayesformula.regression.structure import (
+    Fixed,
+    Free,
+    GroupBlock,
+    GroupColumn,
+    Predictor,
+    Response,
+    Structure,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """The parameters, and what the likelihood makes of them."""
+
+    parameters: tuple[Parameter, ...]
+    blocks: tuple[CorrelationBlock | OrderedBlock, ...]
+    structure: Structure
+
+
+def lay_out(design: Design, family: Family, response: Response) -> Layout:
+    """Number the coefficients, then the group terms' parameters, then the family's others."""
+    builder = _Builder(design, family, response)
+    links = builder.links()
+    predictors = {name: builder.predictor(name, link) for name, link in links.items()}
+    groups = tuple(builder.groups(predictors))
+    others = {dpar.name: dpar for dpar in family.definition.dpars}
+    dpars: dict[str, Free | Fixed | Predictor] = {
+        name: predictors.get(name) or builder.constant(others[name])
+        for name in [*builder.main, *others]
+    }
+    if not builder.parameters:
+        raise SpecificationError("The model has no parameters. Add a term or keep the intercept.")
+    structure = Structure(family=family, response=response, dpars=dpars, groups=groups)
+    _check_names([*(p.name for p in builder.parameters), *uncentred_names(structure)])
+    return Layout(tuple(builder.parameters), tuple(builder.blocks), structure)
+
+
+def prefixed(dpar: str, name: str) -> str:
+    """brms's name for a coefficient of any distributional parameter."""
+    return name if dpar == "mu" else f"{dpar}_{name}"
+
+
+def intercept_names(dpar: str, predictor: Predictor) -> dict[str, int]:
+    """The names of the intercept or thresholds where the predictors are zero, by position."""
+    if predictor.intercept is not None:
+        return {f"b_{prefixed(dpar, 'Intercept')}": predictor.intercept}
+    return {f"b_Intercept[{k}]": position for k, position in enumerate(predictor.thresholds, 1)}
+
+
+def uncentred_names(structure: Structure) -> list[str]:
+    predictors = structure.predictors.items()
+    return [name for dpar, predictor in predictors for name in intercept_names(dpar, predictor)]
+
+
+def table_dpar(dpar: str) -> str:
+    """How the prior table spells a distributional parameter."""
+    return "" if dpar == "mu" else dpar
+
+
+def smallest_response(response: Response) -> float:
+    """``min_Y``, which bounds nothing where there is no response."""
+    return inf if np.isnan(least := response.y.min()) else float(least)
+
+
+class _Builder:
+    def __init__(self, design: Design, family: Family, response: Response) -> None:
+        self.design, self.family, self.response = design, family, response
+        self.definition = family.definition
+        self.parameters: list[Parameter] = []
+        self.blocks: list[CorrelationBlock | OrderedBlock] = []
+        self.main = ["mu"]
+        if self.definition.kind == "categorical":
+            self.main = [f"mu{''.join(filter(str.isalnum, c))}" for c in response.categories[1:]]
+            _check_names(self.main)
+
+    def add(self, parameter: Parameter) -> int:
+        if len(self.parameters) >= limits.PARAMETERS:
+            raise LimitError(
+                f"The model has more parameters than the limit of {limits.PARAMETERS:,}. Use "
+                "fewer terms or categories, or move a factor with many levels into (1 | factor)."
+            )
+        self.parameters.append(parameter)
+        return len(self.parameters) - 1
+
+    def links(self) -> dict[str, Link]:
+        """The link of each distributional parameter that has a formula."""
+        main_link = IDENTITY if self.definition.kind == "categorical" else self.family.link
+        links = dict.fromkeys(self.main, main_link)
+        links |= {dpar.name: LINKS[dpar.link] for dpar in self.definition.dpars}
+        formulas = self.design.formula.parsed.parameters
+        for name, node in formulas.items():
+            if name not in links:
+                problem = f"The family {self.family.name} has no parameter {name!r}."
+                raise node.error(problem, suggestion(name, links, "parameters"))
+            if name == "sigma" and self._has_only_se():
+                problem = "se() takes the place of sigma, which therefore cannot have a formula."
+                raise node.error(problem, "To have both, write se(..., sigma=TRUE).")
+        return {name: links[name] for name in links if name in self.main or name in formulas}
+
+    def predictor(self, dpar: str, link: Link) -> Predictor:
+        source = dpar if dpar in self.design.encodings else "mu"
+        encoding, matrix = self.design.encodings[source], self.design.fitted.matrices[source]
+        where, units = table_dpar(dpar), self._units(dpar, link)
+        intercept, thresholds = None, tuple[int, ...]()
+        if dpar == "mu" and self.definition.kind == "ordinal":
+            thresholds = self._thresholds(encoding.intercept, units)
+        elif encoding.intercept:
+            name, address = f"Intercept_{where}".rstrip("_"), Address("Intercept", dpar=where)
+            intercept = self.add(Parameter(name=name, address=address, link=units))
+        first = int(encoding.intercept)
+        coefficients = tuple(
+            self.add(
+                Parameter(
+                    name=f"b_{prefixed(dpar, encoding.names[k])}",
+                    address=Address("b", encoding.names[k], dpar=where),
+                    aliases=tuple(encoding.aliases[k]),
+                    link=units,
+                    is_effect=bool(encoding.is_effect[k]),
+                )
+            )
+            for k in range(first, len(encoding.names))
+        )
+        design = matrix[:, first:]
+        return Predictor(
+            link=link,
+            formula=source,
+            columns=tuple(encoding.names[first:]),
+            design=design,
+            means=design.mean(axis=0) if encoding.intercept else np.zeros(design.shape[1]),
+            offset=self.design.fitted.offsets[source],
+            coefficients=coefficients,
+            intercept=intercept,
+            thresholds=thresholds,
+        )
+
+    def constant(self, dpar: Dpar) -> Free | Fixed:
+        """A distributional parameter without a formula."""
+        if dpar.name == "sigma" and self._has_only_se():
+            return Fixed(0.0)
+        if dpar.is_fixed:
+            return Fixed(dpar.typical)
+        upper = smallest_response(self.response) if dpar.upper == "min_Y" else dpar.upper
+        address = Address(dpar.name)
+        return Free(
+            self.add(Parameter(name=dpar.name, address=address, lower=dpar.lower, upper=upper))
+        )
+
+    def groups(self, predictors: dict[str, Predictor]) -> Iterator[GroupBlock]:
+        """A block for each term, or for all the terms that share an ID."""
+        joined: dict[object, list[tuple[str, GroupRows]]] = {}
+        for dpar, predictor in predictors.items():
+            for rows in self.design.fitted.groups:
+                if rows.term.dpar == predictor.formula:
+                    key = (rows.term.group, rows.term.id or (dpar, rows.position))
+                    joined.setdefault(key, []).append((dpar, rows))
+        places: Counter[str] = Counter()
+        for members in sorted(joined.values(), key=lambda m: english_key(m[0][1].term.group)):
+            first = members[0][1]
+            columns = tuple(c for member in members for c in self._columns(*member, places))
+            is_correlated = all(rows.term.correlated for _, rows in members)
+            yield GroupBlock(
+                factor=first.term.group,
+                levels=first.term.levels,
+                index=first.index,
+                columns=columns,
+                correlations=self._correlations(first.term.group, columns) if is_correlated else (),
+            )
+
+    def _columns(self, dpar: str, rows: GroupRows, places: Counter[str]) -> Iterator[GroupColumn]:
+        factor = rows.term.group
+        effect = f"r_{factor}" if dpar == "mu" else f"r_{factor}__{dpar}"
+        for number, coef in enumerate(rows.term.names):
+            name = f"sd_{factor}__{prefixed(dpar, coef)}"
+            address = Address("sd", coef, factor, dpar=table_dpar(dpar))
+            yield GroupColumn(
+                dpar=dpar,
+                coef=coef,
+                values=rows.matrix[:, number],
+                source=(rows.position, number),
+                sd=self.add(Parameter(name=name, address=address, lower=0)),
+                effect=effect,
+                place=places[effect],
+            )
+            places[effect] += 1
+
+    def _correlations(self, factor: str, columns: tuple[GroupColumn, ...]) -> tuple[int, ...]:
+        labels = [prefixed(column.dpar, column.coef) for column in columns]
+        members = tuple(
+            self.add(
+                Parameter(
+                    name=f"cor_{factor}__{earlier}__{later}",
+                    address=Address("cor", group=factor),
+                    lower=-1,
+                    upper=1,
+                    scales=("cor",),
+                )
+            )
+            for row, later in enumerate(labels)
+            for earlier in labels[:row]
+        )
+        if members:
+            self.blocks.append(CorrelationBlock(len(columns), members))
+        return members
+
+    def _thresholds(self, has_intercept: bool, units: str) -> tuple[int, ...]:
+        if not has_intercept:
+            raise self.design.formula.parsed.response.error(
+                "An ordinal model cannot do without its intercept, which gives the thresholds.",
+                "Leave out the 0 or the -1.",
+            )
+        members = tuple(
+            self.add(
+                Parameter(name=f"Intercept[{k}]", address=Address("Intercept", str(k)), link=units)
+            )
+            for k in range(1, len(self.response.categories))
+        )
+        if len(members) > 1 and not self.definition.is_sequential:
+            self.blocks.append(OrderedBlock(members))
+        return members
+
+    def _units(self, dpar: str, link: Link) -> str:
+        if dpar not in self.main:
+            return link.name
+        return "log" if self.definition.on_log_scale and link is IDENTITY else self.family.link.name
+
+    def _has_only_se(self) -> bool:
+        se = self.design.fitted.additions.get("se")
+        return se is not None and not se["sigma"]
+
+
+def _check_names(names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise SpecificationError(
+            f"Two parameters would both be called {listing(repeated)}. Rename a column or a level, "
+            "or remove the repeated term."
+        )

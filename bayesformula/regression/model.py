@@ -1,0 +1,247 @@
+"""A formula, a family and data, as a ``Model``."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.distributions.families import Family
+from bayesformula.errors import SpecificationError, suggestion
+from bayesformula.posterior.model import Axes, Likelihood, Model, Section, Values
+from bayesformula.priors.resolved import Prior
+from bayesformula.priors.rows import Row
+from bayesformula.regression import naming
+from bayesformula.regression.categories import category_values
+from bayesformula.regression.defaults import brms_rows
+from bayesformula.regression.design import Design, Rows
+from bayesformula.regression.formula import Formula
+from bayesformula.regression.layout import lay_out, smallest_response
+from bayesformula.regression.predict import Predictions, Quantity, draw_effects
+from bayesformula.regression.response import (
+    check_additions,
+    fitted_response,
+    new_response,
+    response_values,
+)
+from bayesformula.regression.structure import Response
+
+type Labelled = tuple[Floats, Axes]
+"""Draws by rows, or by rows and categories, and the labels after the draws."""
+
+_SHAPING = ("trials", "trunc", "se")
+"""The additions that shape a row's distribution. The others say how its response counts."""
+
+
+class RegressionModel(Model):
+    """A regression on the complete rows of some data.
+
+    The prediction methods take the draws by name, new data or None for the fitted rows, a
+    generator for the effects of new levels, and ``re_formula`` and ``allow_new_levels``.
+    """
+
+    def __init__(self, formula: Formula, family: Family, data: Any) -> None:
+        self._set_up(Design(formula, data), family)
+
+    def _set_up(self, design: Design, family: Family) -> None:
+        self.design, self.formula, self.family = design, design.formula, family
+        self.data, name = design.data, self.formula.parsed.response.text
+        check_additions(self.formula, family.definition)
+        column = self.data.get(name.strip("`"))
+        response, notes = fitted_response(name, design.fitted, family.definition, column)
+        layout = lay_out(design, family, response)
+        self.parameters, self.blocks = layout.parameters, layout.blocks
+        self.structure, self.notes = layout.structure, (*design.notes, *notes)
+
+    # The structure holds views of the design's matrices, which a pickle would copy.
+    def __getstate__(self) -> tuple[Design, Family]:
+        return self.design, self.family
+
+    def __setstate__(self, state: tuple[Design, Family]) -> None:
+        self._set_up(*state)
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any], data: Any) -> Self:
+        family = Family(description["family"], description["link"])
+        return cls(Formula.from_description(description["formula"]), family, data)
+
+    def description(self) -> dict[str, Any]:
+        return {
+            "kind": "regression",
+            "formula": self.formula.description(),
+            "family": self.family.name,
+            "link": self.family.link.name,
+        }
+
+    def with_data(self, data: Any) -> Self:
+        return type(self)(self.formula, self.family, data)
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The labels of an ordinal or categorical response, and otherwise none."""
+        return self.structure.response.categories if self.family.definition.has_categories else ()
+
+    @property
+    def category_values(self) -> Floats:
+        """The number that stands for each category in ``observed``, ``predict`` and ``median``."""
+        return category_values(self.categories, self.family.definition)
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.family.definition.kind != "continuous"
+
+    def symbols(self) -> Mapping[str, float]:
+        response = self.structure.response
+        return {} if response.is_absent else {"min_Y": smallest_response(response)}
+
+    def default_rows(self, defaults: str | None) -> Sequence[Row]:
+        if defaults not in (None, "brms", "bambi"):
+            raise SpecificationError(
+                f'A regression has no defaults {defaults!r}. Use None for brms\'s, or "bambi".'
+            )
+        rows = brms_rows(self.structure, self.parameters)
+        if defaults != "bambi":
+            return rows
+        from bayesformula.regression.bambi_defaults import bambi_rows
+
+        self.design.require_response()
+        return bambi_rows(self.structure, rows)
+
+    def likelihood(self, priors: Sequence[Prior]) -> Likelihood:
+        self.design.require_response()
+        from bayesformula.regression.likelihood import build
+
+        return build(self, priors)
+
+    def prior_effects(
+        self, priors: Sequence[Prior], theta: Floats, rng: np.random.Generator
+    ) -> Values:
+        groups = self.structure.groups
+        draws = [draw_effects(block, theta, len(block.levels), rng) for block in groups]
+        return self.structure.named_effects(draws)
+
+    def scalars(self, priors: Sequence[Prior], theta: Floats, effects: Values) -> Values:
+        return naming.scalars(self.structure, self.parameters, theta)
+
+    def effect_axes(self) -> Mapping[str, Axes]:
+        return naming.effect_axes(self.structure, self.parameters)
+
+    def heading(self) -> Mapping[str, str]:
+        return {
+            "Family": self.family.name,
+            "Links": naming.links(self.structure),
+            "Formula": "\n".join(
+                " ".join(f.split()) for f in (self.formula.main, *self.formula.others)
+            ),
+            "Data": f"{self.structure.rows} observations",
+        }
+
+    def sections(self) -> Sequence[Section]:
+        return list(naming.sections(self.structure, self.parameters))
+
+    def add_to_pymc(self, priors: Sequence[Prior], theta: Sequence[Any]) -> None:
+        from bayesformula.regression.graph import add_to_pymc
+
+        add_to_pymc(self.structure, theta)
+
+    def observed(self, data: Any = None) -> Labelled:
+        rows = self.design.rows(data, response=True, additions=(), dpars=())
+        fitted = self.structure.response
+        y = response_values(fitted.name, rows, self.family.definition, fitted.categories)
+        if self.categories:
+            y = self.category_values[y.astype(np.int64)]
+        return (y if data is None else rows.spread(y, 0)), self._axes(data, rows)
+
+    def predictions(
+        self,
+        values: Values,
+        data: Any,
+        rng: np.random.Generator,
+        *,
+        response: bool = False,
+        dpar: str | None = None,
+        **groups: Any,
+    ) -> Predictions:
+        """The draws applied to some rows, for working through in pieces.
+
+        The rows need a response if ``response`` is set, and only one formula's columns if
+        ``dpar`` is.
+        """
+        predictors = self.structure.predictors
+        additions, formulas = (*_SHAPING, *(("cens", "weights") if response else ())), None
+        if dpar is not None:
+            if dpar not in (known := dict.fromkeys(["mu", *self.structure.dpars])):
+                hint = suggestion(str(dpar), known, "parameters")
+                raise SpecificationError(f"The model has no parameter {dpar!r}. {hint}")
+            wanted = [dpar] if dpar in self.structure.dpars else predictors
+            additions = ()
+            formulas = tuple({predictors[name].formula for name in wanted if name in predictors})
+        rows = self.design.rows(
+            data, response=response, additions=additions, dpars=formulas, **groups
+        )
+        theta = np.stack([values[parameter.name] for parameter in self.parameters]).T
+        complete = np.ones(len(rows), dtype=bool) if data is None else rows.complete
+        return Predictions(
+            self.structure, theta, values, rows, self._response(data, rows), complete, rng
+        )
+
+    def linpred(
+        self,
+        values: Values,
+        data: Any,
+        rng: np.random.Generator,
+        *,
+        dpar: str | None = None,
+        **groups: Any,
+    ) -> Labelled:
+        """A parameter on the scale of its link. A categorical ``mu`` has a category axis."""
+        dpar = "mu" if dpar is None else dpar
+        found = self.predictions(values, data, rng, dpar=dpar, **groups)
+        return self._labelled(found, data, partial(found.linear, dpar))
+
+    def epred(
+        self,
+        values: Values,
+        data: Any,
+        rng: np.random.Generator,
+        *,
+        dpar: str | None = None,
+        **groups: Any,
+    ) -> Labelled:
+        """The response's mean or its categories' probabilities, or ``dpar`` on its own scale."""
+        found = self.predictions(values, data, rng, dpar=dpar, **groups)
+        quantity: Quantity = found.mean if dpar is None else partial(found.parameter, dpar)
+        return self._labelled(found, data, quantity)
+
+    def median(
+        self, values: Values, data: Any, rng: np.random.Generator, **groups: Any
+    ) -> Labelled:
+        """The response's median."""
+        found = self.predictions(values, data, rng, **groups)
+        return self._labelled(found, data, found.median)
+
+    def predict(
+        self, values: Values, data: Any, rng: np.random.Generator, **groups: Any
+    ) -> Labelled:
+        found = self.predictions(values, data, rng, **groups)
+        return self._labelled(found, data, found.draw)
+
+    def log_lik(
+        self, values: Values, data: Any = None, *, rng: Any = None, **groups: Any
+    ) -> Iterator[Floats]:
+        found = self.predictions(values, data, np.random.default_rng(rng), response=True, **groups)
+        return found.pieces(found.log_lik)
+
+    def _response(self, data: Any, rows: Rows) -> Response:
+        fitted = self.structure.response
+        return fitted if data is None else new_response(rows, self.family.definition, fitted)
+
+    def _axes(self, data: Any, rows: Rows) -> dict[str, Any]:
+        return {"obs": self.design.fitted.index if data is None else rows.input_index}
+
+    def _labelled(self, found: Predictions, data: Any, quantity: Quantity) -> Labelled:
+        values, axes = found.whole(quantity), self._axes(data, found.rows)
+        if values.ndim == 3:
+            axes["category"] = list(self.categories[-values.shape[2] :])
+        return values, axes

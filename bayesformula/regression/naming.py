@@ -1,0 +1,73 @@
+"""How a regression's draws are named, ordered and labelled, after brms."""
+
+from collections.abc import Iterator, Sequence
+
+from bayesformula.arrays import Floats
+from bayesformula.posterior.model import Axes, Section
+from bayesformula.priors.parameters import Parameter
+from bayesformula.regression.layout import intercept_names, prefixed, uncentred_names
+from bayesformula.regression.predict import intercept_shift
+from bayesformula.regression.structure import Free, GroupBlock, Structure
+
+
+def scalars(
+    structure: Structure, parameters: Sequence[Parameter], theta: Floats
+) -> dict[str, Floats]:
+    """The intercepts at zero first, and those at the predictors' means last."""
+    named = {
+        name: theta[:, position] + intercept_shift(predictor, theta)
+        for dpar, predictor in structure.predictors.items()
+        for name, position in intercept_names(dpar, predictor).items()
+    }
+    order = sorted(
+        range(len(parameters)), key=lambda k: parameters[k].address.class_ == "Intercept"
+    )
+    return named | {parameters[k].name: theta[:, k] for k in order}
+
+
+def coefficient_names(structure: Structure, parameters: Sequence[Parameter]) -> list[str]:
+    """The population-level coefficients."""
+    return [*uncentred_names(structure), *(p.name for p in parameters if p.address.class_ == "b")]
+
+
+def effect_axes(structure: Structure, parameters: Sequence[Parameter]) -> dict[str, Axes]:
+    """A dimension of levels, named after the factor, then one of coefficients."""
+    taken = {"chain", "draw", "obs", *(parameter.name for parameter in parameters)}
+    axes: dict[str, dict[str, list[str]]] = {}
+    for block in structure.groups:
+        levels = f"{block.factor}__level" if block.factor in taken else block.factor
+        for column in block.columns:
+            coefs = f"{column.effect.removeprefix('r_')}__coef"
+            if column.effect not in axes:
+                axes[column.effect] = {levels: list(block.levels), coefs: []}
+            axes[column.effect][coefs].append(column.coef)
+    return dict(axes)
+
+
+def links(structure: Structure) -> str:
+    """The link of each parameter with a formula."""
+    if structure.family.definition.kind == "categorical":
+        return "; ".join(f"{name} = {structure.family.link.name}" for name in structure.dpars)
+    return "; ".join(f"{name} = {each.link.name}" for name, each in structure.predictors.items())
+
+
+def sections(structure: Structure, parameters: Sequence[Parameter]) -> Iterator[Section]:
+    by_title: dict[str, dict[str, str]] = {}
+    for block in structure.groups:
+        title = f"Multilevel Hyperparameters, ~{block.factor} ({len(block.levels)} levels)"
+        rows = by_title.setdefault(title, {})
+        rows |= {parameters[position].name: label for position, label in _group_labels(block)}
+    by_title["Regression Coefficients"] = {
+        name: name.removeprefix("b_") for name in coefficient_names(structure, parameters)
+    }
+    by_title["Further Distributional Parameters"] = {
+        name: name for name, dpar in structure.dpars.items() if isinstance(dpar, Free)
+    }
+    return (Section(title, rows) for title, rows in by_title.items() if rows)
+
+
+def _group_labels(block: GroupBlock) -> Iterator[tuple[int, str]]:
+    labels = [prefixed(column.dpar, column.coef) for column in block.columns]
+    yield from ((c.sd, f"sd({label})") for c, label in zip(block.columns, labels, strict=True))
+    pairs = (f"cor({earlier},{later})" for k, later in enumerate(labels) for earlier in labels[:k])
+    yield from zip(block.correlations, pairs, strict=False)

@@ -1,0 +1,255 @@
+"""A regression's draws applied to rows, a few rows at a time.
+
+Inside, arrays run rows by draws, so that a piece of rows is one block of memory.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesformula.arrays import Booleans, Floats, Integers
+from bayesformula.distributions.categories import Categories
+from bayesformula.distributions.predictive import Predictive, Truncated
+from bayesformula.errors import check_array_size
+from bayesformula.posterior.joint_prior import correlation_matrices
+from bayesformula.posterior.model import Values
+from bayesformula.priors.parameters import CorrelationBlock
+from bayesformula.regression import events
+from bayesformula.regression.categories import category_values
+from bayesformula.regression.design import Rows
+from bayesformula.regression.structure import (
+    EXACT,
+    Fixed,
+    Free,
+    GroupBlock,
+    Predictor,
+    Response,
+    Structure,
+)
+
+type Quantity = Callable[[Integers], Floats]
+"""From positions among the complete rows to an array of rows by draws, after any categories."""
+
+# Small enough that a piece's temporary arrays stay in the processor's cache.
+_PIECE_CELLS = 2**17
+
+
+def draw_effects(block: GroupBlock, theta: Floats, levels: int, rng: np.random.Generator) -> Floats:
+    """Effects of unseen levels given ``theta``, as draws by levels by columns."""
+    size = len(block.columns)
+    check_array_size(
+        len(theta) * levels * size, f"The effects of {block.factor}", "Use fewer draws."
+    )
+    effects = rng.standard_normal((len(theta), levels, size))
+    if block.correlations:
+        matrices = correlation_matrices(theta, CorrelationBlock(size, block.correlations))
+        # Unlike a Cholesky factor, this root exists where a correlation rounds to one.
+        variances, axes = np.linalg.eigh(matrices)
+        effects = effects @ (axes * np.sqrt(np.maximum(variances, 0))[:, None]).mT
+    effects *= theta[:, None, [column.sd for column in block.columns]]
+    return effects
+
+
+def intercept_shift(predictor: Predictor, theta: Floats) -> Floats:
+    """What takes the intercept or thresholds from the predictors' means to their zeros."""
+    shift = theta[:, predictor.coefficients] @ predictor.means
+    return shift if predictor.thresholds else -shift
+
+
+class Predictions:
+    """Each row's distribution under each draw. The quantities are for ``pieces`` and ``whole``."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        theta: Floats,
+        effects: Values,
+        rows: Rows,
+        response: Response,
+        complete: Booleans,
+        rng: np.random.Generator,
+    ) -> None:
+        self.structure, self.family = structure, structure.family.definition
+        self.theta, self.rows, self.response = theta, rows, response
+        self.complete, self.rng = complete, rng
+        self._varying = list(self._group_columns(effects))
+        self._weights = {
+            name: _coefficients(predictor, theta)
+            for name, predictor in structure.predictors.items()
+        }
+
+    def pieces(self, quantity: Quantity) -> Iterator[Floats]:
+        """Yield draws by rows (by categories), with NaN for a row that lacks a value."""
+        width = len(self.theta) * max(1, len(self.response.categories) - 1)
+        step, done = max(1, _PIECE_CELLS // width), 0
+        for first in range(0, len(self.complete), step):
+            complete = self.complete[first : first + step]
+            rows = done + np.arange(np.count_nonzero(complete))
+            done += len(rows)
+            # Prior draws may overflow, and infinity is then the honest value.
+            with np.errstate(all="ignore"):
+                values = quantity(rows)
+            shape = (*values.shape[:-2], len(rows), len(self.theta))
+            piece = np.broadcast_to(values, shape)
+            if not complete.all():
+                piece = np.full((*shape[:-2], len(complete), shape[-1]), np.nan)
+                piece[..., complete, :] = values
+            yield piece.T
+
+    def whole(self, quantity: Quantity) -> Floats:
+        """All the pieces in one array."""
+        result, done = np.zeros((len(self.theta), 0)), 0
+        for piece in self.pieces(quantity):
+            if not done:
+                shape = (len(self.theta), len(self.complete), *piece.shape[2:])
+                what = f"{shape[0]:,} draws for {shape[1]:,} rows"
+                check_array_size(int(np.prod(shape)), what, "Ask for fewer draws or rows.")
+                result = np.empty(shape)
+            result[:, done : done + piece.shape[1]] = piece
+            done += piece.shape[1]
+        return result
+
+    def linear(self, dpar: str, rows: Integers) -> Floats:
+        """A parameter on the scale of its link, or as it is if it has no formula."""
+        if dpar not in self.structure.dpars:
+            return np.stack([self.linear(name, rows) for name in self.structure.dpars])
+        match self.structure.dpars[dpar]:
+            case Free(position):
+                return self.theta[None, :, position]
+            case Fixed(value):
+                return np.full((1, 1), value)
+            case Predictor(formula=formula):
+                eta = self.rows.matrices[formula][rows] @ self._weights[dpar]
+        if (offset := self.rows.offsets[formula]) is not None:
+            eta += offset[rows, None]
+        for name, values, index, effects in self._varying:
+            if name == dpar:
+                term = effects[index[rows]]
+                if (values[rows] != 1).any():
+                    term *= values[rows, None]
+                eta += term
+        return eta
+
+    def parameter(self, dpar: str, rows: Integers) -> Floats:
+        """A parameter on its own scale."""
+        predictor, linear = self.structure.dpars.get(dpar), self.linear(dpar, rows)
+        if isinstance(predictor, Predictor) and not predictor.thresholds:
+            return predictor.link.inverse(linear)
+        return linear
+
+    def mean(self, rows: Integers) -> Floats:
+        """The expected response, or each category's probability."""
+        distribution, impossible = self._distribution(rows)
+        if isinstance(distribution, Categories):
+            return distribution.probabilities()
+        return _marked(distribution.mean(), impossible, np.nan)
+
+    def median(self, rows: Integers) -> Floats:
+        distribution, impossible = self._distribution(rows)
+        return _marked(self._labelled(distribution.median()), impossible, np.nan)
+
+    def draw(self, rows: Integers) -> Floats:
+        distribution, impossible = self._distribution(rows)
+        drawn = distribution.draw(self.rng, (len(rows), len(self.theta)))
+        return _marked(self._labelled(drawn), impossible, np.nan)
+
+    def log_lik(self, rows: Integers) -> Floats:
+        codes, weights = self.response.censoring, self.response.weights
+        if codes is None:
+            result = self._log_probability(rows, EXACT)
+        else:
+            result = np.empty((len(rows), len(self.theta)))
+            for code in np.unique(codes[rows]):
+                alike = codes[rows] == code
+                result[alike] = self._log_probability(rows[alike], code)
+        if weights is None:
+            return result
+        return np.where(weights[rows, None] == 0, 0.0, weights[rows, None] * result)
+
+    def _log_probability(self, rows: Integers, code: int) -> Floats:
+        distribution, impossible = self._distribution(rows)
+        if code == EXACT or isinstance(distribution, Categories):
+            result = distribution.log_density(self.response.y[rows, None])
+        else:
+            result = distribution.log_between(*(end[rows, None] for end in self._censored))
+        return _marked(result, impossible, -np.inf)
+
+    def _distribution(self, rows: Integers) -> tuple[Predictive | Categories, Booleans]:
+        """The cells' distribution, and where a link has taken ``mu`` out of its range."""
+        response, link = self.response, self.structure.family.link
+        names = ["mu", *(dpar.name for dpar in self.family.dpars)]
+        given: dict[str, Any] = {name: self.parameter(name, rows) for name in names}
+        impossible = np.zeros((), dtype=bool)
+        if self.family.kind == "ordinal":
+            given |= {"thresholds": self._thresholds, "link": link}
+        if self.family.has_categories:
+            return self.family.predictive(**given), impossible
+        least, most = self.family.mu_range
+        if link.lower < least or link.upper > most:
+            impossible = ~((given["mu"] >= least) & (given["mu"] <= most))
+            given["mu"] = np.where(impossible, 0.5, given["mu"])
+        if response.se is not None:
+            given["sigma"] = np.hypot(given["sigma"], response.se[rows, None])
+        if response.trials is not None:
+            given["trials"] = response.trials[rows, None]
+        distribution = self.family.distribution(**given)
+        if response.is_truncated:
+            distribution = Truncated(distribution, *(end[rows, None] for end in self._window))
+        return distribution, impossible
+
+    def _labelled(self, values: Floats) -> Floats:
+        if not self.family.has_categories:
+            return values
+        return self._category_values[values.astype(np.int64)]
+
+    @cached_property
+    def _category_values(self) -> Floats:
+        return category_values(self.response.categories, self.family)
+
+    @cached_property
+    def _thresholds(self) -> Floats:
+        mu = self.structure.predictors["mu"]
+        return (self.theta.T[list(mu.thresholds)] + intercept_shift(mu, self.theta))[:, None]
+
+    @cached_property
+    def _window(self) -> events.Interval:
+        return events.window(self.response, self.family)
+
+    @cached_property
+    def _censored(self) -> events.Interval:
+        return events.censored_interval(self.response, self.family)
+
+    def _group_columns(
+        self, effects: Mapping[str, Floats]
+    ) -> Iterator[tuple[str, Floats, Integers, Floats]]:
+        """Each varying coefficient's parameter, row values, row levels and levels by draws."""
+        terms = {term.position: term for term in self.rows.groups}
+        for block in self.structure.groups:
+            kept = [(k, c) for k, c in enumerate(block.columns) if c.source[0] in terms]
+            if not kept:
+                continue
+            used, index = np.unique(terms[kept[0][1].source[0]].index, return_inverse=True)
+            known = used[used < len(block.levels)]
+            unseen = draw_effects(block, self.theta, len(used) - len(known), self.rng)
+            for number, column in kept:
+                table = np.empty((len(used), len(self.theta)))
+                table[: len(known)] = effects[column.effect][:, known, column.place].T
+                table[len(known) :] = unseen[:, :, number].T
+                position, place = column.source
+                yield column.dpar, terms[position].matrix[:, place], index, table
+
+
+def _coefficients(predictor: Predictor, theta: Floats) -> Floats:
+    """A row of draws for each column of the design's matrix, where the intercept is first."""
+    slopes = theta.T[list(predictor.coefficients)]
+    if predictor.thresholds:
+        return np.vstack([np.zeros(len(theta)), slopes])
+    if predictor.intercept is None:
+        return slopes
+    return np.vstack([theta[:, predictor.intercept] + intercept_shift(predictor, theta), slopes])
+
+
+def _marked(values: Floats, impossible: Booleans, mark: float) -> Floats:
+    return np.where(impossible, mark, values) if impossible.any() else values
