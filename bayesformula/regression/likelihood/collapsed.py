@@ -1,0 +1,193 @@
+"""Normal and lognormal multilevel models, with the largest factor integrated out.
+
+The data enters only through the cross-products of ``[Z Q e]``: the effects' design, an
+orthonormal basis of the population-level design, and the least-squares residuals.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from bayesformula.arrays import Floats
+from bayesformula.engine.levels import LevelPosterior
+from bayesformula.engine.tape import Slots, Tape
+from bayesformula.engine.vectors import add_dot, product
+from bayesformula.posterior.model import Values
+from bayesformula.priors.resolved import Prior
+from bayesformula.regression.likelihood.columns import centred, positions
+from bayesformula.regression.likelihood.conditionals import (
+    Conditional,
+    approximate,
+    to_coordinates,
+    to_effects,
+)
+from bayesformula.regression.likelihood.elimination import (
+    Matrix,
+    block_diagonal,
+    compact,
+    level_blocks,
+    side_by_side,
+)
+from bayesformula.regression.likelihood.factors import Factors
+from bayesformula.regression.likelihood.normal import LeastSquares, NormalResponse
+from bayesformula.regression.likelihood.pilot import Density
+from bayesformula.regression.likelihood.piloted import PilotedLikelihood, evaluate
+from bayesformula.regression.likelihood.propriety import Propriety, is_rounding
+from bayesformula.regression.structure import Structure
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class _Levels:
+    """The integrated factor's information, levels first, and its score as a linear map."""
+
+    blocks: Floats
+    slopes: Matrix
+    counts: Floats
+
+    def pooled(self) -> "_Levels":
+        """Fewer levels with the same integral.
+
+        Levels with equal information enter only through their scores' cross-products, which
+        the R factor of their slopes preserves.
+        """
+        if sparse.issparse(self.slopes):
+            return self
+        n_levels, width, _ = self.blocks.shape
+        slopes = self.slopes.reshape(width, n_levels, -1).transpose(1, 0, 2).reshape(n_levels, -1)
+        _, kinds, sizes = np.unique(self.blocks, axis=0, return_inverse=True, return_counts=True)
+        alone = (sizes <= slopes.shape[1])[kinds]
+        if alone.all():
+            return self
+        blocks, rows, counts = [self.blocks[alone]], [slopes[alone]], [self.counts[alone]]
+        for kind in np.unique(kinds[~alone]):
+            members = np.flatnonzero(kinds == kind)
+            rows.append(upper := np.linalg.qr(slopes[members], mode="r"))
+            blocks.append(self.blocks[members[: len(upper)]])
+            counts.append(np.full(len(upper), len(members) / len(upper)))
+        stacked = np.vstack(rows).reshape(-1, width, self.slopes.shape[1]).transpose(1, 0, 2)
+        matrix = stacked.reshape(-1, self.slopes.shape[1])
+        return _Levels(np.concatenate(blocks), matrix, np.concatenate(counts))
+
+
+class CollapsedLikelihood(PilotedLikelihood):
+    """The effects of the first factor are drawn afterwards. Any others are sampled."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        response: NormalResponse,
+        priors: Sequence[Prior],
+        propriety: Propriety,
+    ) -> None:
+        factors = Factors(structure)
+        first = factors.all[0]
+        super().__init__(
+            structure, priors, n_latent=factors.size - first.size, sigma=response.sigma
+        )
+        self._response, self._places = response, positions(response.predictor)
+
+        root_weights = np.sqrt(response.weights)[:, None]
+        columns = centred(response.predictor, last=response.y) * root_weights
+        basis, self._factor = np.linalg.qr(columns)
+        propriety.require_independent(response.predictor, self._factor, response.weights)
+        design = sparse.csr_array(factors.design("mu") * root_weights)
+        among, between = sparse.csr_array(design.T @ design), design.T @ basis
+        among.sort_indices()
+        size = first.size
+        # Both maps act on the sampled effects followed by the residuals' coordinates in the basis.
+        slopes = -side_by_side(among[:size, size:], between[:size])
+        self._levels = _Levels(level_blocks(among, first), slopes, np.ones(first.n_levels))
+        cross, identity = sparse.coo_array(between[size:]), sparse.eye_array(basis.shape[1])
+        self._squares = compact(
+            sparse.block_array([[among[size:, size:], cross], [cross.T, identity]])
+        )
+        if response.sigma is not None:
+            self._require_residuals(propriety, response.sigma, design[:, :size], columns)
+
+    def add_to(self, tape: Tape, theta: Slots, latent: Slots) -> None:
+        precision = self._response.add_normaliser(tape, theta)
+        sampled = to_effects(tape, self._conditionals, theta, latent, precision)
+        given = self._given(tape, theta, sampled)
+        add_dot(tape, -0.5, given, product(tape, tape.linear(self._squares, given), precision))
+        self._posterior(tape, self._levels.pooled(), theta, given, precision).integrate()
+
+    def effects(self, theta: Floats, latent: Floats, rng: np.random.Generator) -> Values:
+        first = self._factors.all[0]
+
+        def stages(tape: Tape, theta: Slots, latent: Slots, noise: Slots) -> Slots:
+            precision = self._response.add_normaliser(tape, theta)
+            sampled = to_effects(tape, self._conditionals, theta, latent, precision)
+            given = self._given(tape, theta, sampled)
+            posterior = self._posterior(tape, self._levels, theta, given, precision)
+            return Slots.join([posterior.effects(noise.reshape(-1, first.n_levels)), sampled])
+
+        noise = rng.standard_normal((len(theta), first.size))
+        return self._factors.named(evaluate(stages, theta, latent, noise))
+
+    def latent(self, theta: Floats, effects: Values) -> Floats:
+        def stages(tape: Tape, theta: Slots, sampled: Slots) -> Slots:
+            precision = self._response.add_normaliser(tape, theta)
+            return to_coordinates(tape, self._conditionals, theta, sampled, precision)
+
+        if not self._n_latent:
+            return super().latent(theta, effects)
+        return evaluate(stages, theta, self._factors.vectors(effects)[:, -self._n_latent :])
+
+    def _given(self, tape: Tape, theta: Slots, sampled: Slots) -> Slots:
+        misfit = tape.linear(self._factor[:, :-1], theta[self._places], -self._factor[:, -1])
+        return Slots.join([sampled, misfit])
+
+    def _posterior(
+        self, tape: Tape, levels: _Levels, theta: Slots, given: Slots, precision: Slots
+    ) -> LevelPosterior:
+        information = np.ascontiguousarray(levels.blocks.transpose(1, 2, 0))
+        score = tape.linear(levels.slopes, given).reshape(len(information), -1)
+        root = self._factors.all[0].root(tape, theta)
+        return LevelPosterior(tape, root, information, score, precision, levels.counts)
+
+    @cached_property
+    def _conditionals(self) -> list[Conditional]:
+        if not self._n_latent:
+            return []
+        found, sigma = self._pilot.approximation, self._response.sigma
+        return approximate(self._factors, found, 1.0 if sigma is None else found.theta[sigma] ** 2)[
+            1:
+        ]
+
+    def _density(self) -> Density:
+        response = self._response
+        offset = response.predictor.offset
+        y = response.y if offset is None else response.y + offset
+
+        def density(theta: Floats, predictors: Floats) -> tuple[float, Floats, Floats]:
+            sigma = 1.0 if response.sigma is None else theta[response.sigma]
+            residuals = y - predictors[0]
+            by_row = response.weights * residuals / sigma**2
+            squares, by_theta = by_row @ residuals, np.zeros(len(theta))
+            if response.sigma is not None:
+                by_theta[response.sigma] = (squares - response.count) / sigma
+            return -squares / 2 - response.count * np.log(sigma), by_theta, by_row[None]
+
+        return density
+
+    def _require_residuals(
+        self, propriety: Propriety, sigma: int, design: sparse.csr_array, columns: Floats
+    ) -> None:
+        """See what is left of the response once the first factor has explained all that it can."""
+        blocks = self._levels.blocks
+        norms = np.sqrt(np.einsum("jaa->ja", blocks)) + 1e-150
+        outer = norms[:, :, None] * norms[:, None, :]
+        inverses = np.linalg.pinv(blocks / outer, rtol=1e-12, hermitian=True) / outer
+        within = columns - design @ (block_diagonal(inverses) @ (design.T @ columns))
+        within[:, np.linalg.norm(within, axis=0) < 1e-10 * np.linalg.norm(columns, axis=0)] = 0.0
+        fit = LeastSquares.of(np.linalg.qr(within, mode="r"))
+        propriety.require_residuals(
+            sigma,
+            np.concatenate([self._places, self._factors.all[0].sds]),
+            rows=self._response.count,
+            rank=fit.rank + round(np.einsum("jab,jba->", inverses, blocks)),
+            is_exact=is_rounding(fit.residual, self._response.size),
+        )

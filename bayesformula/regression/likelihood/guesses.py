@@ -1,0 +1,119 @@
+"""First guesses for every family and link, from the response alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.distributions.definition import Dpar
+from bayesformula.distributions.links import Link
+from bayesformula.regression.likelihood.columns import positions, triangle
+from bayesformula.regression.likelihood.normal import LeastSquares
+from bayesformula.regression.structure import Free, Predictor, Structure
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Guesses:
+    """Candidates for theta, a row each, and for each predictor a change that matters."""
+
+    thetas: Floats
+    units: Floats
+
+
+def guess(structure: Structure, size: int) -> Guesses:
+    """Two candidates: every row alike, which is valid under any link, and least squares."""
+    weights = structure.response.weights
+    weights = np.ones(structure.rows) if weights is None else weights
+    thetas, units = np.zeros((2, size)), dict.fromkeys(structure.predictors, 1.0)
+    spreads = np.ones(2)
+    kind = structure.family.definition.kind
+    if kind == "ordinal":
+        mu = structure.predictors["mu"]
+        thetas[:, mu.thresholds] = mu.link.forward(_threshold_shares(structure, weights))
+    elif kind == "categorical":
+        counts = _category_counts(structure, weights)
+        for count, predictor in zip(counts[1:], structure.predictors.values(), strict=True):
+            target = np.full(structure.rows, np.log(count / counts[0]))
+            thetas[:, positions(predictor)] = _regress(predictor, weights, target)[0]
+    else:
+        mu, values = structure.predictors["mu"], _observed_means(structure)
+        for k, target in enumerate(_targets(mu.link, values, weights)):
+            thetas[k, positions(mu)], fitted = _regress(mu, weights, target)
+            with np.errstate(all="ignore"):
+                squares = np.average((values - mu.link.inverse(fitted)) ** 2, weights=weights)
+            spreads[k] = np.sqrt(squares) if 0 < squares < np.inf else 1.0
+        units["mu"] = float(np.std(target) or np.abs(target).max() or 1.0)
+
+    for dpar in structure.family.definition.dpars:
+        held = structure.dpars[dpar.name]
+        for theta, spread in zip(thetas, spreads, strict=True):
+            value = _typical(dpar, structure, spread)
+            if isinstance(held, Free):
+                theta[held.position] = value
+            elif isinstance(held, Predictor):
+                target = np.full(structure.rows, held.link.forward(np.array(value)))
+                theta[positions(held)] = _regress(held, weights, target)[0]
+    for block in structure.groups:
+        for column in block.columns:
+            reach = np.sqrt(np.mean(column.values**2)) or 1.0
+            thetas[:, column.sd] = 0.5 * units[column.dpar] / reach
+    return Guesses(thetas, np.array(list(units.values())))
+
+
+def _observed_means(structure: Structure) -> Floats:
+    """Each row's own estimate of mu."""
+    response, definition = structure.response, structure.family.definition
+    if definition.on_log_scale:
+        positive = response.y > 0
+        logs = np.log(response.y[positive])
+        values = np.full(structure.rows, logs.mean() if len(logs) else 0.0)
+        values[positive] = logs
+        return values
+    if definition.kind == "binary" or response.trials is not None:
+        return (response.y + 0.5) / (2 if response.trials is None else response.trials + 1)
+    return response.y + 0.25 if definition.kind == "count" else response.y
+
+
+def _targets(link: Link, values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The mean and the single values on the scale of the link, kept inside its range."""
+    mean = np.average(values, weights=weights)
+    margin = min(0.05 * (np.std(values) or 1.0), 0.05 * (link.upper - link.lower))
+    inside = values[(values > link.lower) & (values < link.upper)]
+    if not link.lower < mean < link.upper:
+        mean = (
+            inside.mean()
+            if len(inside)
+            else np.clip(mean, link.lower + margin, link.upper - margin)
+        )
+    with np.errstate(all="ignore"):
+        common = np.nan_to_num(link.forward(np.array(mean)), posinf=1.0, neginf=-1.0)
+        # Drawing values towards their mean tames those at which a link is steep.
+        own = link.forward(values if link.name == "identity" else 0.9 * values + 0.1 * mean)
+    return np.full(len(values), common), np.where(np.isfinite(own), own, common)
+
+
+def _regress(predictor: Predictor, weights: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """The coefficients that bring a predictor nearest a target, and the predictor they give."""
+    offset = 0.0 if predictor.offset is None else predictor.offset
+    values = LeastSquares.of(triangle(predictor, weights, target - offset)).coefficients
+    level, slopes = np.split(values, [int(predictor.intercept is not None)])
+    return values, predictor.design @ slopes - predictor.means @ slopes + level.sum() + offset
+
+
+def _typical(dpar: Dpar, structure: Structure, spread: float) -> float:
+    if dpar.upper == "min_Y":
+        return float(structure.response.y.min()) / 2
+    # beta is the exponential part's mean, so it shares the response's units with sigma.
+    return 0.75 * spread if dpar.name in ("sigma", "beta") else dpar.typical
+
+
+def _category_counts(structure: Structure, weights: Floats) -> Floats:
+    response = structure.response
+    return np.bincount(response.y.astype(np.int64), weights, len(response.categories)) + 0.5
+
+
+def _threshold_shares(structure: Structure, weights: Floats) -> Floats:
+    counts = _category_counts(structure, weights)
+    if structure.family.definition.is_sequential:
+        return (counts / np.cumsum(counts[::-1])[::-1])[:-1]
+    return np.cumsum(counts)[:-1] / counts.sum()

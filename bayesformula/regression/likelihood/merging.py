@@ -1,0 +1,75 @@
+"""Counting identical rows once, with a weight."""
+
+from collections.abc import Iterator
+from dataclasses import fields, replace
+
+import numpy as np
+import pandas as pd
+
+from bayesformula.arrays import Floats, Integers
+from bayesformula.regression.structure import Predictor, Response, Structure
+
+_WORTHWHILE = 0.8
+
+
+def merged(structure: Structure) -> Structure:
+    """The same likelihood on fewer rows, without those of weight zero."""
+    weights = structure.response.weights
+    codes = _row_codes(structure)
+    if codes is None and (weights is None or weights.all()):
+        return structure
+    codes = np.arange(structure.rows) if codes is None else codes
+    totals = np.bincount(codes, weights).astype(float)
+    examples = np.empty(len(totals), np.int64)
+    examples[codes] = np.arange(len(codes))
+    kept = _rows(structure, examples[totals > 0])
+    return replace(kept, response=replace(kept.response, weights=totals[totals > 0]))
+
+
+def _row_codes(structure: Structure) -> Integers | None:
+    """A number for each distinct row, or None if too many are distinct."""
+    codes = np.zeros(structure.rows, np.int64)
+    for column in _columns(structure):
+        own, values = pd.factorize(column, use_na_sentinel=False)
+        codes, distinct = pd.factorize(codes * len(values) + own)
+        if len(distinct) > _WORTHWHILE * structure.rows:
+            return None
+    return codes
+
+
+def _columns(structure: Structure) -> Iterator[Floats | Integers]:
+    arrays = _arrays(structure.response)
+    yield from (array for name, array in arrays.items() if name != "weights")
+    for block in structure.groups:
+        yield block.index
+        yield from (column.values for column in block.columns)
+    for predictor in structure.predictors.values():
+        yield from predictor.design.T
+        if predictor.offset is not None:
+            yield predictor.offset
+
+
+def _arrays(response: Response) -> dict[str, Floats]:
+    values = {field.name: getattr(response, field.name) for field in fields(response)}
+    return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
+
+def _rows(structure: Structure, rows: Integers) -> Structure:
+    def of_predictor(predictor: Predictor) -> Predictor:
+        offset = None if predictor.offset is None else predictor.offset[rows]
+        return replace(predictor, design=predictor.design[rows], offset=offset)
+
+    arrays = {name: array[rows] for name, array in _arrays(structure.response).items()}
+    predictors = {name: of_predictor(each) for name, each in structure.predictors.items()}
+    groups = tuple(
+        replace(
+            block,
+            index=block.index[rows],
+            columns=tuple(replace(each, values=each.values[rows]) for each in block.columns),
+        )
+        for block in structure.groups
+    )
+    response = replace(structure.response, **arrays)  # type: ignore[arg-type]
+    return replace(
+        structure, response=response, dpars={**structure.dpars, **predictors}, groups=groups
+    )

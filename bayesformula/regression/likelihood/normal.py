@@ -1,0 +1,196 @@
+"""Normal and lognormal regressions, whose data reduce to one triangular matrix."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import log, pi, sqrt
+from typing import Self
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from bayesformula.arrays import Floats
+from bayesformula.engine.tape import Slots, Tape
+from bayesformula.engine.vectors import add_dot, inverse_root, product
+from bayesformula.posterior.model import Likelihood, Start, Tuning
+from bayesformula.priors.resolved import Prior
+from bayesformula.regression.likelihood.beliefs import Beliefs
+from bayesformula.regression.likelihood.columns import positions, triangle
+from bayesformula.regression.likelihood.propriety import Propriety, is_rounding
+from bayesformula.regression.likelihood.rescaling import FEW, Rescaling
+from bayesformula.regression.structure import Fixed, Free, Predictor, Structure
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class NormalResponse:
+    """A log-likelihood of ``constant - count log(s) - sum(weights (y - mu)**2) / (2 s**2)``.
+
+    Attributes
+    ----------
+    y
+        The response, or its logarithm, less any offset.
+    sigma
+        The position of ``s`` in theta. If None it is 1, and the weights hold the known errors.
+    """
+
+    predictor: Predictor
+    y: Floats
+    weights: Floats
+    count: float
+    constant: float
+    sigma: int | None
+
+    @classmethod
+    def of(cls, structure: Structure) -> Self | None:
+        """The response in this form, if it has one."""
+        response, definition = structure.response, structure.family.definition
+        if (
+            not definition.is_normal
+            or structure.family.link.name != "identity"
+            or response.is_truncated
+            or (response.censoring is not None and response.censoring.any())
+        ):
+            return None
+        predictor, sigma = structure.predictors["mu"], structure.dpars["sigma"]
+        counts = np.ones(structure.rows) if response.weights is None else response.weights
+        y = np.log(response.y) if definition.on_log_scale else response.y
+        count = float(counts.sum())
+        constant = -count * log(2 * pi) / 2 - (counts @ y if definition.on_log_scale else 0.0)
+        if isinstance(sigma, Free) and response.se is None:
+            weights, position = counts, sigma.position
+        elif isinstance(sigma, Fixed) and response.se is not None:
+            variances = response.se**2 + sigma.value**2
+            weights, position = counts / variances, None
+            constant -= counts @ np.log(variances) / 2
+        else:
+            return None
+        return cls(
+            predictor=predictor,
+            y=y if predictor.offset is None else y - predictor.offset,
+            weights=weights,
+            count=count,
+            constant=float(constant),
+            sigma=position,
+        )
+
+    @property
+    def size(self) -> float:
+        """The weighted norm of ``y``."""
+        return sqrt(self.weights @ self.y**2)
+
+    def add_normaliser(self, tape: Tape, theta: Slots) -> Slots:
+        """Add all but the sum of squares, and return the precision that multiplies it."""
+        tape.add_constant(self.constant)
+        if self.sigma is None:
+            return tape.constant(1.0)
+        sigma = theta[self.sigma]
+        reciprocal = inverse_root(tape, product(tape, sigma, sigma), log_weight=self.count)
+        return product(tape, reciprocal, reciprocal)
+
+
+@dataclass(frozen=True, slots=True)
+class LeastSquares:
+    """The shortest best-fitting coefficients, with their errors when sigma is 1."""
+
+    coefficients: Floats
+    errors: Floats
+    rank: int
+    residual: float
+
+    @classmethod
+    def of(cls, factor: Floats) -> Self:
+        """Solve from the R factor of ``[X y]``."""
+        norms = np.linalg.norm(factor[:, :-1], axis=0)
+        norms[norms == 0] = 1.0
+        left, singular, right = np.linalg.svd(factor[:, :-1] / norms, full_matrices=False)
+        kept = singular > 1e-12
+        root = right[kept].T / singular[kept] / norms[:, None]
+        explained = left[:, kept].T @ factor[:, -1]
+        determined = np.abs(right[~kept]).sum(axis=0) < 1e-6
+        errors = np.where(determined, np.linalg.norm(root, axis=1), np.inf)
+        residual = np.linalg.norm(factor[:, -1] - left[:, kept] @ explained)
+        return cls(root @ explained, errors, int(kept.sum()), float(residual))
+
+
+class NormalLikelihood(Likelihood):
+    """No group effects: the R factor of ``[X y]`` is sufficient."""
+
+    def __init__(
+        self, response: NormalResponse, priors: Sequence[Prior], propriety: Propriety
+    ) -> None:
+        self._response, self._priors = response, priors
+        self._places = places = positions(response.predictor)
+        self._factor = triangle(response.predictor, response.weights, response.y)
+        propriety.require_independent(response.predictor, self._factor, response.weights)
+        self._beliefs = beliefs = Beliefs.of(priors)
+
+        free = beliefs.is_free[places]
+        self._free = places[free]
+        known = self._factor[:, :-1][:, ~free] @ beliefs.constants[places[~free]]
+        self._system = np.column_stack([self._factor[:, :-1][:, free], self._factor[:, -1] - known])
+        self._fit = fit = LeastSquares.of(self._system)
+        self._freedom = response.count - fit.rank
+        self._sigma = 1.0
+        if response.sigma is not None:
+            terms = np.linalg.norm(self._system[:, :-1], axis=0) @ np.abs(fit.coefficients)
+            is_exact = is_rounding(fit.residual, response.size + terms)
+            propriety.require_residuals(
+                response.sigma, places, rows=response.count, rank=fit.rank, is_exact=is_exact
+            )
+            self._sigma = self._first_sigma(response.sigma, is_exact)
+        self._theta, self._root = self._given(self._sigma)
+        self._rescaling = None
+        if self._freedom < FEW:
+            self.tuning = Tuning(warmup=300, target_accept=0.9)
+            self._rescaling = Rescaling.of(
+                priors, self._theta, self._free, self._root, beliefs.precision, {}, response.sigma
+            )
+
+    def start(self) -> Start:
+        guesses, spread = [self._theta], np.linalg.norm(self._root, axis=1)
+        if (sigma := self._response.sigma) is not None:
+            spread[sigma] = self._sigma / sqrt(2 * max(self._freedom, 1))
+            # Priors that the data contradicts give a second peak, where sigma absorbs the misfit.
+            distances = (self._theta - self._beliefs.centre) ** 2 * self._beliefs.precision
+            if (distances[self._free] > 9).any():
+                misfit = self._system @ np.append(self._beliefs.centre[self._free], -1.0)
+                guesses.append(self._given(np.linalg.norm(misfit) / sqrt(self._response.count))[0])
+        return Start(theta=np.array(guesses), spread=spread)
+
+    def arrange(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
+        return theta if self._rescaling is None else self._rescaling.apply(tape, theta)
+
+    def add_to(self, tape: Tape, theta: Slots, latent: Slots) -> None:
+        precision = self._response.add_normaliser(tape, theta)
+        residuals = tape.linear(self._factor[:, :-1], theta[self._places], -self._factor[:, -1])
+        add_dot(tape, -0.5, residuals, product(tape, residuals, precision))
+
+    def estimates(self) -> Mapping[int, tuple[float, float]]:
+        sigma, fit = self._response.sigma, self._fit
+        if sigma is not None and self._freedom < 3:
+            return {}
+        scale = 1.0 if sigma is None else fit.residual / sqrt(self._freedom)
+        triples = zip(self._free.tolist(), fit.coefficients, fit.errors, strict=True)
+        found = {k: (value, scale * error) for k, value, error in triples if np.isfinite(error)}
+        if sigma is not None:
+            found[sigma] = scale, scale / sqrt(2 * self._freedom)
+        return found
+
+    def _first_sigma(self, position: int, is_exact: bool) -> float:
+        if self._priors[position].is_constant:
+            return self._priors[position].lower
+        if is_exact:
+            return float(np.std(self._response.y)) or 1.0
+        return self._fit.residual / sqrt(max(self._freedom, self._response.count / 100))
+
+    def _given(self, sigma: float) -> tuple[Floats, Floats]:
+        """Theta's rough posterior mean at one sigma, and a square root of its covariance."""
+        beliefs, free = self._beliefs, self._free
+        pull = np.sqrt(beliefs.precision[free])
+        prior_rows = np.column_stack([np.diag(pull), pull * beliefs.centre[free]])
+        upper = np.linalg.qr(np.vstack([self._system / sigma, prior_rows]), mode="r")
+        theta, root = np.nan_to_num(beliefs.constants), np.zeros((len(self._priors), len(free)))
+        root[free] = solve_triangular(upper[:-1, :-1], np.eye(len(free)))
+        theta[free] = root[free] @ upper[:-1, -1]
+        if self._response.sigma is not None:
+            theta[self._response.sigma] = sigma
+        return theta, root

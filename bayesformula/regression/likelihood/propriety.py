@@ -1,0 +1,126 @@
+"""Refusing data that, under the priors given, has no proper posterior."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesformula.arrays import Floats, Integers
+from bayesformula.errors import DataError, PriorError, listing
+from bayesformula.priors.parameters import Parameter
+from bayesformula.priors.resolved import Prior
+from bayesformula.priors.rows import as_arguments
+from bayesformula.regression.likelihood.columns import positions
+from bayesformula.regression.structure import Predictor, Structure
+
+# A column counts as a combination of others if all that is left of it is this share of its
+# spread, or the rounding error of its raw values.
+_OF_SPREAD = 1e-9
+_OF_SIZE = 1e-13
+
+
+@dataclass(frozen=True, slots=True)
+class Propriety:
+    """Checks that name the parameters at fault and the priors that would mend them."""
+
+    parameters: Sequence[Parameter]
+    priors: Sequence[Prior]
+
+    def flat_among(self, places: Integers) -> Integers:
+        """The indices into ``places`` of the parameters with improper priors."""
+        return np.flatnonzero([not self.priors[k].is_proper for k in places])
+
+    def names(self, places: Iterable[int]) -> str:
+        return listing(self.parameters[k].name for k in places)
+
+    def remedy(self, places: Iterable[int], example: str = "normal(0, 2.5)") -> str:
+        """The lines that give these parameters proper priors."""
+        rows = list(dict.fromkeys(self.priors[k].row for k in places))[:6]
+        lines = "".join(f"\n  bf.prior({example!r}, {as_arguments(row)})" for row in rows)
+        return f"add to prior=, with a width that suits your units:{lines}"
+
+    def require_independent(self, predictor: Predictor, factor: Floats, weights: Floats) -> None:
+        """Refuse collinear columns under flat priors. ``factor`` is their R factor."""
+        places = positions(predictor)
+        if not len(flat := self.flat_among(places)):
+            return
+        means = np.concatenate([np.zeros(len(places) - len(predictor.means)), predictor.means])
+        spreads = np.linalg.norm(factor[:, flat], axis=0)
+        sizes = spreads + np.abs(means[flat]) * np.sqrt(weights.sum())
+        noise = np.maximum(_OF_SPREAD * spreads, _OF_SIZE * sizes) + np.finfo(float).tiny
+        _, singular, directions = np.linalg.svd(factor[:, flat] / noise, full_matrices=False)
+        null = directions[singular < 1]
+        involved = (np.abs(null) > 1e-5).any(axis=0)
+        culprits = places[flat[involved]]
+        if not len(null) or self._bounds_block(null[:, involved], culprits):
+            return
+        rows = np.count_nonzero(weights)
+        if len(flat) > rows:
+            cause = f"There are {len(flat)} coefficients with flat priors and only {rows} rows"
+        elif len(culprits) == 1:
+            cause = "A column of the design does not vary"
+        else:
+            cause = "Columns of the design are collinear, one being a combination of the others"
+        raise PriorError(
+            f"{cause}, so the data cannot determine {self.names(culprits)}, and under flat priors "
+            f"there is no posterior. Remove a term, or {self.remedy(culprits)}"
+        )
+
+    def require_residuals(
+        self, sigma: int, places: Integers, *, rows: float, rank: int, is_exact: bool
+    ) -> None:
+        """Refuse a normal model that leaves nothing from which to learn ``sigma``.
+
+        Parameters
+        ----------
+        rank
+            The number of directions in which the predictor can move.
+        is_exact
+            Whether the predictor can match the response to within rounding.
+        """
+        prior, name = self.priors[sigma], self.parameters[sigma].name
+        if is_exact and rows > rank and prior.lower == 0 and not _shuns_zero(prior):
+            raise DataError(
+                f"The model fits the response exactly, with {self.names(places) or 'no terms'}, so "
+                f"{name} would be zero and there is no posterior. Check that no predictor or "
+                "grouping factor restates the response. To fit it anyway, fix the noise:\n"
+                f"  bf.prior('constant(0.1)', {as_arguments(prior.row)})"
+            )
+        if not prior.is_proper and rows - len(self.flat_among(places)) <= 1:
+            raise PriorError(
+                f"{rows:g} rows are too few to determine {name} under flat priors. To fit them, "
+                f"{self.remedy([sigma], 'student_t(3, 0, 2.5)')}"
+            )
+
+    def require_levels(self, structure: Structure) -> None:
+        """Refuse a flat prior on the standard deviation of too few levels."""
+        for block in structure.groups:
+            for column in block.columns:
+                places = positions(structure.predictors[column.dpar])
+                least = 2 + min(len(self.flat_among(places)), 1)
+                if not self.priors[column.sd].is_proper and len(block.levels) < least:
+                    raise PriorError(
+                        f"{len(block.levels)} levels of {block.factor} are too few to determine "
+                        f"{self.names([column.sd])} under a flat prior. To fit them, "
+                        f"{self.remedy([column.sd], 'student_t(3, 0, 2.5)')}"
+                    )
+
+    def _bounds_block(self, null: Floats, places: Integers) -> bool:
+        """Whether bounds close both ends of the only line along which the fit is unchanged."""
+        stops_up = np.isfinite([self.priors[k].upper for k in places])
+        stops_down = np.isfinite([self.priors[k].lower for k in places])
+        ends = (np.where(sign * null[0] > 0, stops_up, stops_down).any() for sign in (1, -1))
+        return len(null) == 1 and all(ends)
+
+
+def is_rounding(residual: float, size: float) -> bool:
+    """Whether a residual's norm is no more than the rounding error of values of a given norm."""
+    return residual <= _OF_SIZE * size
+
+
+def _shuns_zero(prior: Prior) -> bool:
+    """Whether a density vanishes at zero faster than any power."""
+    if prior.is_constant:
+        return True
+    nearer, near = prior.logpdf([1e-40, 1e-20])
+    return bool(np.isneginf(nearer) or nearer < near - 1000)

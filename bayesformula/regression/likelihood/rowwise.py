@@ -1,0 +1,86 @@
+"""Any family, link and distributional formula, row by row, with the effects sampled."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.engine.tape import Slots, Tape
+from bayesformula.engine.vectors import plus_indexed
+from bayesformula.posterior.model import Values
+from bayesformula.priors.resolved import Prior
+from bayesformula.regression.likelihood.columns import centred, positions, triangle
+from bayesformula.regression.likelihood.conditionals import (
+    Conditional,
+    approximate,
+    to_coordinates,
+    to_effects,
+)
+from bayesformula.regression.likelihood.factors import Factors
+from bayesformula.regression.likelihood.merging import merged
+from bayesformula.regression.likelihood.pilot import Density
+from bayesformula.regression.likelihood.piloted import PilotedLikelihood, evaluate
+from bayesformula.regression.likelihood.propriety import Propriety
+from bayesformula.regression.likelihood.separation import require_overlap
+from bayesformula.regression.rows import add_rows
+from bayesformula.regression.structure import Structure
+
+
+class RowwiseLikelihood(PilotedLikelihood):
+    """The family's own density in every distinct row."""
+
+    def __init__(self, structure: Structure, priors: Sequence[Prior], propriety: Propriety) -> None:
+        structure = merged(structure)
+        given = structure.response.weights
+        weights = np.ones(structure.rows) if given is None else given
+        for predictor in structure.predictors.values():
+            propriety.require_independent(predictor, triangle(predictor, given), weights)
+        require_overlap(structure, propriety)
+        super().__init__(structure, priors, n_latent=Factors(structure).size, sigma=None)
+
+    def add_to(self, tape: Tape, theta: Slots, latent: Slots) -> None:
+        effects, predictors = self._effects(tape, theta, latent), {}
+        for name, predictor in self._structure.predictors.items():
+            offset = 0.0 if predictor.offset is None else predictor.offset
+            values = tape.linear(centred(predictor), theta[positions(predictor)], offset)
+            index, weights = self._factors.entries(name)
+            predictors[name] = (
+                plus_indexed(tape, values, effects, index, weights) if len(index) else values
+            )
+        add_rows(tape, self._structure, theta, predictors)
+
+    def effects(self, theta: Floats, latent: Floats, rng: np.random.Generator) -> Values:
+        return self._factors.named(evaluate(self._effects, theta, latent)) if self._n_latent else {}
+
+    def latent(self, theta: Floats, effects: Values) -> Floats:
+        def stages(tape: Tape, theta: Slots, effects: Slots) -> Slots:
+            return to_coordinates(tape, self._conditionals, theta, effects, tape.constant(1.0))
+
+        if not self._n_latent:
+            return super().latent(theta, effects)
+        return evaluate(stages, theta, self._factors.vectors(effects))
+
+    def _effects(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
+        if not self._n_latent:
+            return latent
+        return to_effects(tape, self._conditionals, theta, latent, tape.constant(1.0))
+
+    @cached_property
+    def _conditionals(self) -> list[Conditional]:
+        return approximate(self._factors, self._pilot.approximation)
+
+    def _density(self) -> Density:
+        structure, size = self._structure, len(self._priors)
+        shape = (len(structure.predictors), structure.rows)
+        tape = Tape(size + shape[0] * shape[1])
+        rows = tape.inputs[size:].reshape(*shape)
+        predictors = {name: rows[k] for k, name in enumerate(structure.predictors)}
+        add_rows(tape, structure, tape.inputs[:size], predictors)
+        program = tape.program()
+
+        def density(theta: Floats, predictors: Floats) -> tuple[float, Floats, Floats]:
+            (height,), (gradient,) = program.gradient(np.append(theta, predictors)[None])
+            return height, gradient[:size], gradient[size:].reshape(shape)
+
+        return density

@@ -1,0 +1,166 @@
+"""Finding coefficients that can grow for ever while the fit only improves.
+
+Each row bounds the directions in which that can happen by linear inequalities, its *margins*.
+A linear programme looks for a direction that keeps every margin and widens some.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesformula.arrays import Booleans, Floats, Integers
+from bayesformula.errors import PriorError
+from bayesformula.regression.likelihood.columns import centred, positions
+from bayesformula.regression.likelihood.propriety import Propriety
+from bayesformula.regression.structure import LEFT, RIGHT, Predictor, Structure
+
+_HEAVY_TAILED = ("student_t", "cauchy")
+_CHUNK_CELLS = 2_000_000
+_MOST_ROUNDS = 40
+_SECONDS_A_ROUND = 10.0
+_TOLERANCE = 1e-7
+
+
+@dataclass(frozen=True, slots=True)
+class _Cone:
+    """``margins(rows)`` is rows by inequalities by ``places``. ``levels`` are the intercepts."""
+
+    places: Integers
+    levels: tuple[int | None, ...]
+    margins: Callable[[Integers], Floats]
+
+
+def require_overlap(structure: Structure, propriety: Propriety) -> None:
+    """Refuse complete and quasi-complete separation under flat priors.
+
+    A heavy-tailed prior on the intercept does not count as holding it: the slopes would
+    inherit those tails, and their draws would be huge.
+    """
+    for cone in _cones(structure):
+        priors = [propriety.priors[k] for k in cone.places]
+        flat = np.array([not prior.is_proper for prior in priors], bool)
+        if not flat.any():
+            continue
+        heavy = np.array([prior.distribution.name in _HEAVY_TAILED for prior in priors])
+        loose = flat | (heavy & np.array([k in cone.levels for k in cone.places]))
+        limits = np.isinf([(prior.lower, prior.upper) for prior in priors]) & loose[:, None]
+        direction = _escape(cone, structure.rows, limits)
+        if len(culprits := cone.places[flat & (np.abs(direction) > 1e-6)]):
+            raise PriorError(
+                f"The response {structure.response.name} is perfectly predicted in some or all "
+                f"rows (separation), so the fit keeps improving as {propriety.names(culprits)} "
+                "grow without limit, and flat priors do not stop them. Remove or merge the terms "
+                f"concerned, or {propriety.remedy(culprits)}"
+            )
+
+
+def _escape(cone: _Cone, n_rows: int, unlimited: Booleans) -> Floats:
+    """A direction that keeps every margin and widens some, or zeros.
+
+    The programme sees a few rows and then whichever rows its answer fails, so it stays small.
+    """
+    from scipy.optimize import linprog
+
+    width = len(cone.places)
+    cells = cone.margins(np.arange(1)).size
+    chunks = np.array_split(np.arange(n_rows), min(n_rows, 1 + n_rows * cells // _CHUNK_CELLS))
+    gain, scale = np.zeros(width), np.full(width, np.finfo(float).tiny)
+    for rows in chunks:
+        margins = cone.margins(rows).reshape(-1, width)
+        gain += margins.sum(axis=0)
+        scale = np.maximum(scale, np.abs(margins).max(axis=0))
+    batch = min(n_rows, 50 + 3 * width)
+    active = np.linspace(0, n_rows - 1, batch).astype(np.int64)
+    for _ in range(_MOST_ROUNDS if gain.any() else 0):
+        margins = cone.margins(active).reshape(-1, width) / scale
+        found = linprog(
+            -gain / scale,
+            A_ub=-margins,
+            b_ub=np.zeros(len(margins)),
+            bounds=unlimited * [-1.0, 1.0],
+            options={"time_limit": _SECONDS_A_ROUND},
+        )
+        if not found.success or -found.fun < 10 * _TOLERANCE:
+            break
+        direction = found.x / scale
+        least = np.concatenate([(cone.margins(rows) @ direction).min(axis=1) for rows in chunks])
+        least[active] = 0.0
+        if least.min() > -_TOLERANCE:
+            return found.x
+        active = np.union1d(active, np.argpartition(least, batch - 1)[:batch])
+    return np.zeros(width)
+
+
+def _cones(structure: Structure) -> Iterator[_Cone]:
+    predictors, y = structure.predictors, structure.response.y
+    kind = structure.family.definition.kind
+    if kind == "categorical":
+        yield _categorical(list(predictors.values()), y.astype(np.int64))
+    elif kind == "ordinal":
+        yield _ordinal(predictors["mu"], np.unique(y, return_inverse=True)[1])
+    else:
+        rises, falls = _open_sides(structure)
+        if (rises | falls).any():
+            yield _single(predictors["mu"], rises, falls)
+    if "hu" in predictors:
+        yield _single(predictors["hu"], y == 0, y != 0)
+
+
+def _open_sides(structure: Structure) -> tuple[Booleans, Booleans]:
+    """The rows whose likelihood survives as mu's predictor rises, and as it falls, for ever."""
+    response, link = structure.response, structure.family.link
+    y, kind = response.y, structure.family.definition.kind
+    with np.errstate(over="ignore"):
+        bottom, top = link.inverse(np.array([-1e9, 1e9]))
+    rises, falls = np.zeros((2, len(y)), bool)
+    if kind in ("binary", "count"):
+        if abs(bottom) < 1e-6 and bottom < top and link.lower == 0:
+            falls = y <= (1 if "hu" in structure.dpars else 0)
+        if link.upper == 1 and (kind == "binary" or response.trials is not None):
+            rises = y == (1 if response.trials is None else response.trials)
+    if response.censoring is not None and bottom < top and link.name != "inverse":
+        rises = rises | (response.censoring == RIGHT)
+        falls = falls | (response.censoring == LEFT)
+    if "hu" in structure.dpars or "zi" in structure.dpars:
+        rises, falls = rises | (y == 0), falls | (y == 0)
+    return rises, falls
+
+
+def _single(predictor: Predictor, rises: Booleans, falls: Booleans) -> _Cone:
+    signs = np.column_stack([1.0 * ~falls, -1.0 * ~rises])[:, :, None]
+    return _Cone(
+        positions(predictor),
+        (predictor.intercept,),
+        lambda rows: signs[rows] * centred(predictor, rows)[:, None, :],
+    )
+
+
+def _ordinal(predictor: Predictor, ranks: Integers) -> _Cone:
+    """The predictor must stay between the thresholds around each observed category."""
+    cuts = int(ranks.max())
+    steps = np.eye(cuts + 2)[:, 1:-1]
+
+    def margins(rows: Integers) -> Floats:
+        design, rank = centred(predictor, rows), ranks[rows]
+        above = np.hstack([design, -steps[rank]]) * (rank > 0)[:, None]
+        below = np.hstack([-design, steps[rank + 1]]) * (rank < cuts)[:, None]
+        return np.stack([above, below], axis=1)
+
+    places = np.array([*positions(predictor), *predictor.thresholds[:cuts]], np.int64)
+    return _Cone(places, predictor.thresholds, margins)
+
+
+def _categorical(predictors: list[Predictor], chosen: Integers) -> _Cone:
+    """The chosen category's predictor must keep up with every other's."""
+    indicators = np.eye(len(predictors) + 1)
+
+    def margins(rows: Integers) -> Floats:
+        leads = indicators[chosen[rows], None, :] - indicators
+        parts = [
+            leads[:, :, k, None] * centred(p, rows)[:, None] for k, p in enumerate(predictors, 1)
+        ]
+        return np.concatenate(parts, axis=2)
+
+    places = np.concatenate([positions(predictor) for predictor in predictors])
+    return _Cone(places, tuple(predictor.intercept for predictor in predictors), margins)
