@@ -1,1 +1,55 @@
 """Bayesian regressions and latent models from formulas, with every prior in one table."""
+
+from bayesformula import datasets, limits
+from bayesformula.distributions.families import Family
+from bayesformula.errors import (
+    BayesFormulaError,
+    BayesFormulaWarning,
+    ConvergenceWarning,
+    DataError,
+    HypothesisError,
+    LimitError,
+    PriorError,
+    SamplingError,
+    SpecificationError,
+    StorageError,
+    UnsupportedError,
+)
+from bayesformula.fitting.calls import fit, get_prior, load
+from bayesformula.fitting.fit import Fit
+from bayesformula.latent.matrices import Covariance
+from bayesformula.latent.sem import SEM
+from bayesformula.priors.table import PriorTable, prior
+from bayesformula.regression.formula import Formula
+from bayesformula.studies.calibration import calibrate
+from bayesformula.studies.many import fit_many
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "SEM",
+    "BayesFormulaError",
+    "BayesFormulaWarning",
+    "ConvergenceWarning",
+    "Covariance",
+    "DataError",
+    "Family",
+    "Fit",
+    "Formula",
+    "HypothesisError",
+    "LimitError",
+    "PriorError",
+    "PriorTable",
+    "SamplingError",
+    "SpecificationError",
+    "StorageError",
+    "UnsupportedError",
+    "calibrate",
+    "datasets",
+    "fit",
+    "fit_many",
+    "get_prior",
+    "limits",
+    "load",
+    "prior",
+]

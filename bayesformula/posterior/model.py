@@ -125,6 +125,10 @@ class Model(ABC):
     def description(self) -> dict[str, Any]:
         """The specification as JSON values. With ``data`` it rebuilds the model."""
 
+    def arguments(self) -> dict[str, Any]:
+        """The ``formula``, ``data`` and ``family`` from which ``fit`` would build this model."""
+        raise NotImplementedError
+
     @abstractmethod
     def with_data(self, data: Any) -> Self:
         """The same specification on other data."""

@@ -1,7 +1,7 @@
 """Running many fits on an executor, so that one failure loses none of the others."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import (
     BrokenExecutor,
     Executor,
@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesformula.errors import SpecificationError
+from bayesformula.errors import SamplingError, SpecificationError, listing, warn
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +24,7 @@ class Failure:
     """What stopped one task."""
 
     reason: str
+    error: BaseException | None = None
 
 
 def seeds(seed: int | None, count: int) -> list[int]:
@@ -82,8 +83,22 @@ def run_all[T](
     return [outcomes[k] for k in range(len(tasks))]
 
 
+def report_failures[K](outcomes: Mapping[K, object], noun: str) -> dict[K, str]:
+    """Warn of the tasks that failed, and give their reasons. If all failed, raise the first's."""
+    failures = {key: each for key, each in outcomes.items() if isinstance(each, Failure)}
+    if failures:
+        first = next(iter(failures.values()))
+        if len(failures) == len(outcomes):
+            raise first.error or SamplingError(first.reason)
+        warn(
+            f"{len(failures)} of {len(outcomes)} fits failed ({noun} {listing(failures)}), and the "
+            f"others are kept. The first: {first.reason}"
+        )
+    return {key: failure.reason for key, failure in failures.items()}
+
+
 def _failure(error: BaseException) -> Failure:
-    return Failure(f"{type(error).__name__}: {error}")
+    return Failure(f"{type(error).__name__}: {error}", error)
 
 
 def _as_executor(executor: Any) -> Executor:

@@ -29,11 +29,22 @@ class Settings:
             value = getattr(self, name)
             if value is None and name not in ("chains", "draws"):
                 continue
-            if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-                raise SpecificationError(
-                    f"{name} must be a whole number of at least {least}, not {value!r}."
-                )
+            check_count(name, value, least)
             object.__setattr__(self, name, int(value))
         accept: object = self.target_accept
         if accept is not None and not (isinstance(accept, Real) and 0 < float(accept) < 1):
             raise SpecificationError(f"target_accept must lie between 0 and 1, not {accept!r}.")
+        if accept is not None:
+            object.__setattr__(self, "target_accept", float(accept))
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    """Refuse an argument that is not a whole number of at least ``least``."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) < 2**63
+    ):
+        raise SpecificationError(
+            f"{name} must be a whole number of at least {least}, not {value!r}."
+        )

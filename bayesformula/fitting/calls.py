@@ -1,0 +1,124 @@
+"""The functions that users start from."""
+
+from typing import Any
+
+from bayesformula.fitting.fit import Fit
+from bayesformula.fitting.request import PathLike, fit_path, obtain, specify
+from bayesformula.posterior.settings import Settings
+from bayesformula.priors.table import PriorTable
+
+
+def get_prior(
+    formula: Any, data: Any = None, family: Any = None, *, defaults: str | None = None
+) -> PriorTable:
+    """List every prior of a model, as a table whose rows can be overridden.
+
+    Nothing is compiled or sampled. The arguments are those of `fit`.
+
+    Examples
+    --------
+    >>> import bayesformula as bf
+    >>> table = bf.get_prior("Reaction ~ Days", bf.datasets.load("sleepstudy"), "lognormal")
+    >>> table.to_frame()["prior"].tolist()
+    ['', '', 'student_t(3, 5.7, 2.5)', 'student_t(3, 0, 2.5)']
+    """
+    return specify(formula, data, family, None, defaults)[1]
+
+
+def fit(
+    formula: Any,
+    data: Any = None,
+    family: Any = None,
+    prior: Any = None,
+    *,
+    defaults: str | None = None,
+    sample_prior: str = "no",
+    chains: int = 4,
+    draws: int = 1000,
+    warmup: int | None = None,
+    cores: int | None = None,
+    seed: int | None = None,
+    target_accept: float | None = None,
+    file: PathLike | None = None,
+    progress: bool = True,
+) -> Fit:
+    """Draw from the posterior, or the prior, of a regression or a latent model.
+
+    Parameters
+    ----------
+    formula : str, list of str, Formula, SEM or bambi.Model
+        A string is an SEM if it holds ``=~``, ``~~``, ``:=`` or several statements, and
+        otherwise a regression formula. A list is a regression with distributional formulas.
+    data : data frame or Covariance
+        A pandas, Polars or Arrow table. A bambi model brings its own.
+    family : str or Family, optional
+        A regression's response distribution, by default ``"gaussian"``.
+    prior : PriorTable, prior, list of priors or data frame, optional
+        Overrides of the default priors. A table or data frame is binding as it stands.
+    defaults : str, optional
+        The set of default priors: ``"bambi"`` for a regression; ``"blavaan"``, ``"minorbsem"``
+        or ``"semba"`` for an SEM.
+    sample_prior : {"no", "yes", "only"}
+        Whether to draw from the prior too, or from it alone. Every prior must then be proper.
+    chains, draws : int
+        The number of chains, and the draws that each keeps.
+    warmup : int, optional
+        Draws of each chain spent on tuning. By default the model chooses.
+    cores : int, optional
+        Chains to run at once. It does not change the draws.
+    seed : int, optional
+        The same seed gives the same draws. The summary shows the one that was used.
+    target_accept : float, optional
+        Raise it towards 1 to remove divergences. By default the model chooses.
+    file : path, optional
+        Where to keep the fit. One already there is reused if the model, the data that it uses,
+        the priors and the settings are the same. Otherwise a warning says what changed.
+    progress : bool
+        Whether to show progress while compiling and sampling.
+
+    Returns
+    -------
+    Fit
+
+    Raises
+    ------
+    BayesFormulaError
+        For anything wrong with the model, the data or the priors, before any compiling.
+
+    Warns
+    -----
+    ConvergenceWarning
+        If R-hat, the effective sample sizes or divergences cast doubt on the draws.
+
+    Examples
+    --------
+    >>> import bayesformula as bf
+    >>> fit = bf.fit("Reaction ~ Days", bf.datasets.load("sleepstudy"), seed=1, progress=False)
+    >>> list(fit.draws())
+    ['b_Intercept', 'b_Days', 'sigma', 'Intercept']
+    """
+    settings = Settings(
+        sample_prior=sample_prior,
+        chains=chains,
+        draws=draws,
+        warmup=warmup,
+        cores=cores,
+        seed=seed,
+        target_accept=target_accept,
+    )
+    model, table = specify(formula, data, family, prior, defaults)
+    result = obtain(model, table, settings, defaults=defaults, file=file, progress=progress)
+    return Fit(result, data)
+
+
+def load(path: PathLike) -> Fit:
+    """Open a fit that `Fit.save` or ``file=`` wrote. No code in the file is run.
+
+    Raises
+    ------
+    StorageError
+        If the file is missing, damaged, not a fit, or from a newer format.
+    """
+    from bayesformula.storage import netcdf
+
+    return Fit(netcdf.read(fit_path(path)))

@@ -1,0 +1,133 @@
+"""The object that `fit` returns."""
+
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from bayesformula.errors import SpecificationError, listing, warn
+from bayesformula.fitting.request import PathLike, fit_path, obtain
+from bayesformula.fitting.validation import Validation
+from bayesformula.posterior.export import draws_frame
+from bayesformula.posterior.model import Model
+from bayesformula.posterior.settings import Settings
+from bayesformula.priors.matching import Matcher
+from bayesformula.priors.override import Override
+from bayesformula.priors.rows import Row, as_arguments
+from bayesformula.priors.table import PriorTable
+from bayesformula.report.summary import Summary
+from bayesformula.specification import respecify
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Fit(Validation):
+    """A fitted model. After ``sample_prior="only"`` every method describes the prior."""
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary().to_html()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self._result,)
+
+    def summary(self, prob: float = 0.95) -> Summary:
+        """Estimates with equal-tailed intervals of mass ``prob``, and diagnostics."""
+        return Summary(self._result, prob)
+
+    def draws(self, *, prior: bool = False) -> pd.DataFrame:
+        """A row for each draw, chain after chain, and a column for each scalar.
+
+        Parameters
+        ----------
+        prior : bool
+            Give the prior draws of a fit made with ``sample_prior="yes"``.
+        """
+        draws = self._result.prior if prior else self._result.draws
+        if draws is None:
+            raise SpecificationError('This fit has no prior draws. Refit with sample_prior="yes".')
+        return draws_frame(self._result, draws)
+
+    @cached_property
+    def idata(self) -> "xr.DataTree":
+        """The fit as an ArviZ ``DataTree``.
+
+        Predictive draws and the log-likelihood, under the name ``y``, are computed when first
+        read. A prior-only fit has ``prior`` groups and no ``posterior``.
+        """
+        from bayesformula.posterior.idata import to_datatree
+
+        return to_datatree(self._result)
+
+    def prior_summary(self) -> PriorTable:
+        """The table that the model was built from."""
+        return self._result.table
+
+    def update(self, **changes: Any) -> "Fit":
+        """Fit again with some of `fit`'s arguments changed.
+
+        A change of ``formula``, ``data``, ``family`` or ``defaults`` recomputes the default
+        priors. Your own rows are kept, with any in ``prior`` laid over them; ``prior=None``
+        drops them. A loaded fit holds only the columns that it used, so a formula with others
+        needs ``data`` too.
+        """
+        result, settings = self._result, asdict(self._result.requested)
+        known = {"formula", "data", "family", "prior", "defaults", "file", "progress", *settings}
+        if unknown := changes.keys() - known:
+            raise TypeError(f"update() got an unexpected keyword argument {min(unknown)!r}")
+        model, table = result.model, result.table
+        defaults, source = (
+            changes.get("defaults", result.defaults),
+            changes.get("data", self._source),
+        )
+        if changes.keys() & {"formula", "data", "family"}:
+            parts = {key: changes[key] for key in ("formula", "family") if key in changes}
+            model = respecify(model, source, **parts)
+        resets = "prior" in changes and changes["prior"] is None
+        if resets:
+            table = model.table(defaults)
+        elif model is not result.model or "defaults" in changes:
+            table = _carried_over(table, model, defaults)
+        updated = obtain(
+            model,
+            table.overridden(changes.get("prior")),
+            Settings(**{key: changes.get(key, value) for key, value in settings.items()}),
+            defaults=defaults,
+            file=changes.get("file"),
+            progress=changes.get("progress", True),
+        )
+        return Fit(updated, source)
+
+    def save(self, path: PathLike) -> None:
+        """Write one netCDF file, which `load`, ArviZ and xarray can open.
+
+        It holds the model, the columns that it uses, the priors and the draws. An earlier fit
+        at ``path`` is replaced atomically, and any other file is left alone.
+        """
+        from bayesformula.storage import netcdf
+
+        netcdf.write(self._result, fit_path(path))
+
+    def to_pymc(self) -> Any:
+        """A plain ``pymc.Model`` of the same posterior, to inspect or extend."""
+        from bayesformula.posterior.pymc_model import to_pymc
+
+        return to_pymc(self._result)
+
+
+def _carried_over(old: PriorTable, model: Model, defaults: str | None) -> PriorTable:
+    """Fresh defaults under those of the user's rows that the new model still has."""
+    table = model.table(defaults)
+    matcher = Matcher((row.address for row in table.given), table.parameters)
+    kept: list[Row] = []
+    lost: list[Row] = []
+    for row in old.overrides.values():
+        (kept if matcher.find(row.address) else lost).append(row)
+    if lost:
+        rows = listing(f"{row.prior} on {as_arguments(row.address)}" for row in lost)
+        warn(f"The updated model has no row for these priors, so they were dropped: {rows}.")
+    return table.overridden(Override(tuple(kept)))

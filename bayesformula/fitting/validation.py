@@ -1,0 +1,58 @@
+"""Cross-validation by refitting."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesformula.errors import DataError, suggestion
+from bayesformula.fitting.base import FitBase
+
+
+class Validation(FitBase):
+    def kfold(
+        self,
+        k: int | None = None,
+        *,
+        group: Any = None,
+        seed: int | None = None,
+        executor: Any = None,
+        progress: bool = True,
+    ) -> Any:
+        """Estimate the expected log predictive density by refitting without each fold.
+
+        Every fold is fitted under this fit's prior table and settings.
+
+        Parameters
+        ----------
+        k : int, optional
+            The number of folds: by default 10, or one for each group if there are fewer.
+        group : str or array_like, optional
+            A column, or a label for each row of the data. The rows of a group are left out
+            together, and a group that a fold has not seen gets effects drawn from their prior.
+        seed : int, optional
+            Sets the folds and the refits. The default is this fit's seed.
+        executor : concurrent.futures.Executor or dask.distributed.Client, optional
+            Where the refits run. The default is this machine's cores.
+
+        Returns
+        -------
+        arviz.ELPDData
+            With ``elpd``, ``se``, ``p`` and the pointwise ``elpd_i``.
+        """
+        from bayesformula.inference.kfold import kfold
+
+        groups = None if group is None else self._row_labels(group)
+        return kfold(self._result, k, groups, seed=seed, executor=executor, progress=progress)
+
+    def _row_labels(self, group: Any) -> pd.Series:
+        used = self._result.model.data
+        if isinstance(group, str):
+            data = used if self._source is None or group in used else self._source
+            if group not in data:
+                hint = suggestion(group, map(str, data), "columns")
+                raise DataError(f"The fit's data has no column {group!r}. {hint}")
+            return data[group]
+        if np.shape(group) != (len(used),):
+            raise DataError(f"group must name a column, or label each of the {len(used)} rows.")
+        return pd.Series(np.asarray(group))

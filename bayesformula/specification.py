@@ -1,0 +1,108 @@
+"""From what a user writes to a model: the shorthands, and where they could mean two things."""
+
+from typing import Any
+
+import pandas as pd
+
+from bayesformula.distributions.families import Family
+from bayesformula.errors import SpecificationError, listing
+from bayesformula.latent.prepare import labels_among_columns, summaries_of
+from bayesformula.latent.sem import SEM
+from bayesformula.posterior.model import Model
+from bayesformula.regression.formula import Formula
+from bayesformula.regression.model import RegressionModel
+from bayesformula.syntax.lavaan import looks_like_sem
+from bayesformula.syntax.lavaan_tokens import outside_brackets, span_of, statements
+
+_QUOTED_LENGTH = 200
+
+
+def build_model(formula: Any, data: Any, family: Any) -> Model:
+    """The model that a formula or SEM, in any accepted spelling, makes of the data."""
+    if data is None:
+        raise SpecificationError("No data was given. Pass a data frame after the formula.")
+    specification = _spelled_out(formula, data, family)
+    if isinstance(specification, SEM):
+        from bayesformula.latent.model import LatentModel
+
+        return LatentModel(specification, data)
+    if summaries_of(data):
+        raise SpecificationError(
+            "A regression needs rows of data; a Covariance serves only an SEM."
+        )
+    if not isinstance(family, Family):
+        family = Family("gaussian" if family is None else family)
+    return RegressionModel(specification, family, data)
+
+
+def rebuild_model(description: dict[str, Any], data: pd.DataFrame) -> Model:
+    """Invert ``Model.description``."""
+    if description["kind"] == "latent":
+        from bayesformula.latent.model import LatentModel
+
+        return LatentModel.from_description(description, data)
+    return RegressionModel.from_description(description, data)
+
+
+def respecify(model: Model, data: Any, **changes: Any) -> Model:
+    """The model with another ``formula`` or ``family``, on ``data`` or else on its own."""
+    own = model.arguments()
+    if "formula" in changes and isinstance(changes["formula"], SEM):
+        own["family"] = None
+    return build_model(**own | changes | ({} if data is None else {"data": data}))
+
+
+def _spelled_out(formula: Any, data: Any, family: Any) -> Formula | SEM:
+    if isinstance(formula, Formula):
+        return formula
+    if isinstance(formula, list | tuple) and formula:
+        return Formula(*formula)
+    if not isinstance(formula, str | SEM):
+        raise SpecificationError(
+            "A model is a string, a list of formulas, a Formula, an SEM or a bambi model, "
+            f"not {formula!r:.60}."
+        )
+    if isinstance(formula, SEM) or looks_like_sem(formula) or summaries_of(data):
+        text = formula if isinstance(formula, str) else formula.syntax
+        if family is not None:
+            raise _ambiguous("A family was given, but an SEM has none.", text)
+        if isinstance(formula, SEM):
+            return formula
+        sem = SEM(formula)
+        if labels := labels_among_columns(sem.parsed, data):
+            raise _ambiguous(
+                f"{listing(labels)} stands before a * and is also a column, so it could be a "
+                "label (in an SEM) or part of an interaction (in a regression).",
+                text,
+            )
+        return sem
+    if responses := _several_responses(formula):
+        raise SpecificationError(
+            f"The left side {responses!r} could be several outcomes or their sum.\n"
+            f"  For a path model with several outcomes: bf.SEM({_quoted(formula)})\n"
+            f"  For a regression of the sum: {_quoted(formula.replace(responses, f'I({responses})', 1))}"
+        )
+    return Formula(formula)
+
+
+def _several_responses(formula: str) -> str:
+    """The left side of a formula, if it is nothing but names joined by plus signs."""
+    tokens = next(iter(statements(formula)), [])
+    end = next((place for place, token in outside_brackets(tokens) if token.text == "~"), 0)
+    names, joins = tokens[:end:2], tokens[1:end:2]
+    if joins and all(t.kind == "name" for t in names) and all(t.text in "+," for t in joins):
+        return span_of(tokens[:end]).text
+    return ""
+
+
+def _ambiguous(problem: str, text: str) -> SpecificationError:
+    formulas = ", ".join(_quoted(span_of(tokens).text) for tokens in statements(text)[:4])
+    return SpecificationError(
+        f"{problem} Say which you mean.\n"
+        f"  A latent or path model, without family=: bf.SEM({_quoted(text)})\n"
+        f"  A regression, with any distributional formulas: bf.Formula({formulas})"
+    )
+
+
+def _quoted(text: str) -> str:
+    return repr(text) if len(text) <= _QUOTED_LENGTH else repr(text[:_QUOTED_LENGTH] + " ...")

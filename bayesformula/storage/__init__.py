@@ -1,0 +1,1 @@
+"""Saved fits: their file format, and whether one can stand in for a new fit."""

@@ -1,0 +1,213 @@
+"""A fit as one netCDF-4 file. ``docs/saving.md`` describes the format.
+
+h5py writes it directly, since xarray takes several milliseconds for each variable.
+"""
+
+import io
+import json
+import os
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from bayesformula.errors import BayesFormulaError, StorageError
+from bayesformula.files import replacing
+from bayesformula.posterior.export import Group, groups
+from bayesformula.posterior.result import Draws, Result
+from bayesformula.posterior.settings import Settings
+from bayesformula.priors.parameters import Address
+from bayesformula.priors.rows import Row
+from bayesformula.specification import rebuild_model
+
+FORMAT = 1
+_MARK = "bayesformula_format"
+_OURS = "bayesformula"
+
+
+def check_target(path: Path) -> None:
+    """Refuse a place where saving would fail, or would overwrite anything but one of our fits."""
+    if path.exists():
+        _open(path).close()
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise StorageError(f"Cannot save to {path}: {folder} is not a folder that can be written.")
+
+
+def write(result: Result, path: Path) -> None:
+    """Save atomically: whatever happens, the path holds the earlier fit or this one."""
+    check_target(path)
+    content = _serialised(result)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(path.resolve()) as draft:
+            draft.write_bytes(content)
+    except OSError as error:
+        raise StorageError(
+            f"Could not save to {path}: {error.strerror or error}. Any earlier file is unchanged."
+        ) from error
+
+
+def read(path: Path) -> Result:
+    """Load a fit, running nothing that the file holds."""
+    with _open(path) as file:
+        try:
+            return _result(file)
+        except BayesFormulaError:
+            raise
+        except (OSError, RuntimeError, LookupError, ValueError, TypeError) as error:
+            raise StorageError(f"{path} is damaged, and was left alone: {error}") from error
+
+
+def _open(path: Path) -> Any:
+    if not path.is_file():
+        raise StorageError(f"There is no file at {path}.")
+    alone = "It was left alone."
+    try:
+        # Files are replaced and never edited, so they need no lock.
+        file = h5py.File(path, "r", locking=False)
+        version = file.attrs.get(_MARK)
+    except (OSError, RuntimeError, KeyError) as error:
+        cause = "is truncated or damaged" if h5py.is_hdf5(path) else "is not a bayesformula fit"
+        raise StorageError(f"{path} {cause} ({error}). {alone}") from error
+    if isinstance(version, np.integer) and version <= FORMAT:
+        return file
+    file.close()
+    if version is None:
+        raise StorageError(f"{path} is not a bayesformula fit. {alone}")
+    raise StorageError(
+        f"{path} was saved in format {version}, by a newer bayesformula; this one reads formats "
+        f"up to {FORMAT}. Upgrade to open it. {alone}"
+    )
+
+
+def _serialised(result: Result) -> memoryview:
+    # Built in memory, because HDF5 does not recover from a full disk.
+    buffer = io.BytesIO()
+    exported = groups(result)
+    with h5py.File(buffer, "w", track_order=True, libver=("v108", "v108")) as file:
+        file.attrs[_MARK] = FORMAT
+        for name, group in exported.items():
+            _write_group(file, name, group)
+        ours = {
+            "manifest": np.frombuffer(json.dumps(_manifest(result, exported)).encode(), np.uint8),
+            "data": np.frombuffer(_to_arrow(result.model.data), np.uint8),
+        }
+        for name, draws in (("posterior", result.posterior), ("prior", result.prior)):
+            if draws is not None:
+                ours[f"{name}_theta"] = draws.theta.ravel()
+        sized = {name: ((f"{name}_index",), array) for name, array in ours.items()}
+        _write_group(file, _OURS, Group(sized, {}))
+    return buffer.getbuffer()
+
+
+def _write_group(file: Any, name: str, group: Group) -> None:
+    node = file.create_group(name, track_order=True)
+    scales = {}
+    for dimension, labels in group.axes.items():
+        stored = labels if labels.dtype.kind in "iuf" else labels.astype(str).astype("T")
+        scales[dimension] = node.create_dataset(dimension, data=stored, track_order=True)
+        scales[dimension].make_scale(dimension)
+    for key, (dimensions, array) in group.variables.items():
+        checked = {"fletcher32": True, "chunks": array.shape} if array.size else {}
+        stored = array.view(np.int8) if array.dtype == bool else array
+        variable = node.create_dataset(key, data=stored, **checked)
+        if array.dtype == bool:
+            variable.attrs["dtype"] = "bool"
+        for axis, dimension in enumerate(dimensions):
+            if dimension not in scales:
+                # netCDF's mark for a dimension without labels.
+                scales[dimension] = node.create_dataset(dimension, array.shape[axis], "f4")
+                scales[dimension].make_scale(
+                    f"This is a netCDF dimension but not a netCDF variable.{array.shape[axis]:10}"
+                )
+            h5py.h5ds.attach_scale(variable.id, scales[dimension].id, axis)
+
+
+def _manifest(result: Result, exported: dict[str, Group]) -> dict[str, Any]:
+    draws = result.draws
+    stored = exported["prior" if result.prior_only else "posterior"].variables
+    variables = dict(zip(draws.values, stored, strict=True))
+    return {
+        "model": result.model.description(),
+        "parameters": [parameter.name for parameter in result.model.parameters],
+        "scalars": {name: variables[name] for name in draws.scalars},
+        "effects": {name: variables[name] for name in draws.effects},
+        "given_rows": [_row_fields(row) for row in result.table.given],
+        "user_rows": [_row_fields(row) for row in result.table.overrides.values()],
+        "defaults": result.defaults,
+        "settings": asdict(result.settings),
+        "requested": asdict(result.requested),
+        "cautions": result.cautions,
+        "versions": result.versions,
+    }
+
+
+def _result(file: Any) -> Result:
+    ours = file[_OURS]
+    manifest = json.loads(ours["manifest"][()].tobytes())
+    data = pa.ipc.open_stream(ours["data"][()].tobytes()).read_pandas()
+    model = rebuild_model(manifest["model"], data)
+    settings = Settings(**manifest["settings"])
+    position = {name: k for k, name in enumerate(manifest["parameters"])}
+
+    def draws(group: str) -> Draws | None:
+        if group not in file:
+            return None
+        theta = ours[f"{group}_theta"][()].reshape(settings.chains * settings.draws, -1)
+        scalars, effects = (
+            {name: _flat(file[group][key]) for name, key in manifest[kind].items()}
+            for kind in ("scalars", "effects")
+        )
+        stats = file["sample_stats"] if group == "posterior" else {}
+        return Draws(
+            chains=settings.chains,
+            theta=theta[:, [position[parameter.name] for parameter in model.parameters]],
+            scalars=scalars,
+            effects=effects,
+            stats={name: _flat(stats[name]) for name in stats if name not in ("chain", "draw")},
+        )
+
+    overrides = {row.address: row for row in map(_row, manifest["user_rows"])}
+    table = model.table_of([_row(fields) for fields in manifest["given_rows"]])
+    return Result(
+        model=model,
+        table=replace(table, overrides=overrides),
+        settings=settings,
+        requested=Settings(**manifest["requested"]),
+        defaults=manifest["defaults"],
+        posterior=draws("posterior"),
+        prior=draws("prior"),
+        cautions=tuple(manifest["cautions"]),
+        versions=manifest["versions"],
+    )
+
+
+def _flat(variable: Any) -> Any:
+    array = variable[()]
+    flat = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
+    return flat.view(bool) if array.dtype == np.int8 else flat
+
+
+def _row_fields(row: Row) -> dict[str, Any]:
+    return asdict(row) | {"address": row.address._asdict()}
+
+
+def _row(fields: dict[str, Any]) -> Row:
+    return Row(**fields | {"address": Address(**fields["address"])})
+
+
+def _to_arrow(data: pd.DataFrame) -> Any:
+    try:
+        table = pa.Table.from_pandas(data)
+    except (pa.ArrowException, OverflowError):
+        # Arrow has no type for row labels of mixed or arbitrary objects.
+        table = pa.Table.from_pandas(data.set_axis(data.index.map(str)))
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as stream:
+        stream.write_table(table)
+    return sink.getvalue()

@@ -1,0 +1,1 @@
+"""Studies that fit one model many times: calibration, simulations and imputed data."""

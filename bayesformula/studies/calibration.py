@@ -1,0 +1,198 @@
+"""Simulation-based calibration (Talts and others, 2018)."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesformula.arrays import Floats, Integers
+from bayesformula.errors import SpecificationError, listing
+from bayesformula.fitting.request import specify
+from bayesformula.posterior.joint_prior import JointPrior
+from bayesformula.posterior.model import Model
+from bayesformula.posterior.refits import Failure, report_failures, run_all, seeds
+from bayesformula.posterior.sampling import draw_prior, run
+from bayesformula.posterior.settings import Settings, check_count
+from bayesformula.priors.resolved import require_proper
+from bayesformula.priors.table import PriorTable
+from bayesformula.report.text import html_paragraph, html_table, text_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LEVEL = 0.01
+"""The chance that a correct model fails, over all its parameters together."""
+
+# Each truth is ranked among this many draws, spaced widely enough to be nearly independent.
+_RANKED = 99
+_BINS = 20
+_NULL_STUDIES = 50_000
+
+
+class Calibration:
+    """The rank of each simulated truth among its posterior draws, and whether they are uniform.
+
+    Attributes
+    ----------
+    ranks : DataFrame
+        A row for each simulation and a column for each parameter, from 0 to 99.
+    failures : dict
+        Why each simulation that is missing failed.
+    doubtful : int
+        How many fits had sampling problems. Their ranks count like any other.
+    """
+
+    def __init__(self, ranks: pd.DataFrame, failures: dict[Any, str], doubtful: int) -> None:
+        self.ranks, self.failures, self.doubtful = ranks, failures, doubtful
+        count = len(ranks)
+        bins = ranks.to_numpy().T * _BINS // (_RANKED + 1)
+        self._below = (bins[:, :, None] < np.arange(1, _BINS)).sum(axis=1)
+        uniform = np.random.default_rng(0).multinomial(count, [1 / _BINS] * _BINS, _NULL_STUDIES)
+        self._tails = _tail_areas(count)
+        self._null = np.sort(self._most_extreme(uniform.cumsum(axis=1)[:, :-1]))
+        as_extreme = np.searchsorted(self._null, self._most_extreme(self._below), side="right")
+        self._p_values = (as_extreme + 1) / (_NULL_STUDIES + 1)
+        self._threshold = max(LEVEL / ranks.shape[1], 2 / _NULL_STUDIES)
+
+    @property
+    def passed(self) -> bool:
+        """Whether every parameter's ranks are consistent with uniformity."""
+        return bool((self._p_values >= self._threshold).all())
+
+    def to_frame(self) -> pd.DataFrame:
+        """For each parameter, the coverage of central intervals and the test of its ranks.
+
+        The test is that of Säilynoja, Bürkner and Vehtari (2022): how far the ranks' cumulative
+        distribution strays from uniform at its worst point.
+        """
+        distance = np.abs((self.ranks.to_numpy() + 0.5) / (_RANKED + 1) - 0.5)
+        columns = {
+            "coverage_50": (distance < 0.25).mean(axis=0),
+            "coverage_90": (distance < 0.45).mean(axis=0),
+            "p_value": self._p_values,
+            "passed": self._p_values >= self._threshold,
+        }
+        return pd.DataFrame(columns, index=self.ranks.columns.rename("parameter"))
+
+    def plot(self) -> "Figure":
+        """Each parameter's cumulative ranks, less the uniform, inside the band of the test."""
+        from bayesformula.report.style import COLOURS, panels, plain
+
+        count, edges = len(self.ranks), np.arange(1, _BINS) / _BINS
+        allowed = self._tails >= self._null[int(self._threshold * _NULL_STUDIES)]
+        band = allowed.argmax(axis=1), count - allowed[:, ::-1].argmax(axis=1)
+        grid = np.pad(edges, 1, constant_values=(0, 1))
+        figure, axes = panels(self.ranks.shape[1], columns=4, size=(2.6, 2.0), sharey=True)
+        passed = self.to_frame()["passed"]
+        for each, name, below in zip(axes, self.ranks, self._below, strict=True):
+            lower, upper, line = (np.pad(n / count - edges, 1) for n in (*band, below))
+            each.fill_between(grid, lower, upper, color="0.88", linewidth=0)
+            each.plot(grid, line, color=COLOURS[0 if passed[name] else 1])
+            each.set_title(plain(name), fontsize="medium")
+        figure.supxlabel(f"Rank of the true value among the posterior draws, {count} simulations")
+        figure.supylabel("Cumulative share less uniform")
+        return figure
+
+    def __repr__(self) -> str:
+        return f"{self._verdict()}\n\n{text_table(*self._cells())}"
+
+    def _repr_html_(self) -> str:
+        return html_paragraph(self._verdict()) + html_table(*self._cells())
+
+    def _most_extreme(self, below: Integers) -> Floats:
+        return self._tails[np.arange(_BINS - 1), below].min(axis=1)
+
+    def _cells(self) -> tuple[list[str], list[list[str]]]:
+        rows = [
+            [str(name), f"{half:.2f}", f"{most:.2f}", f"{p:.2g}", "yes" if passed else "NO"]
+            for name, half, most, p, passed in self.to_frame().itertuples()
+        ]
+        return ["", "In 50% CI", "In 90% CI", "p", "Uniform"], rows
+
+    def _verdict(self) -> str:
+        frame = self.to_frame()
+        verdict = (
+            "passed" if self.passed else f"FAILED for {listing(frame.index[~frame['passed']])}"
+        )
+        return (
+            f"Calibration {verdict}: {len(self.ranks)} simulations, at a joint level of {LEVEL:.0%}."
+            f"\n{self.doubtful} fits had sampling problems, and {len(self.failures)} could not be run."
+        )
+
+
+def calibrate(
+    formula: Any,
+    data: Any = None,
+    family: Any = None,
+    prior: Any = None,
+    *,
+    defaults: str | None = None,
+    simulations: int = 200,
+    truth: Any = None,
+    seed: int | None = None,
+    executor: Any = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Calibration:
+    """Check that a model's posteriors are calibrated on data simulated from its priors.
+
+    Each simulation draws parameters from the prior, draws responses for the rows of ``data``,
+    fits them, and ranks the true values among the posterior draws. If all is well the ranks are
+    uniform. Default priors are computed once, from ``data``, and then held fixed.
+
+    Parameters
+    ----------
+    formula, data, family, prior, defaults, progress
+        As for `fit`. Every prior must be proper.
+    simulations : int
+    truth : optional
+        Priors to simulate from in place of the model's own, laid over its table: a way to see
+        what a wrong prior costs.
+    executor : concurrent.futures.Executor or dask.distributed.Client, optional
+        Where the fits run. The default is this machine's cores.
+    **settings
+        ``chains``, ``draws``, ``warmup`` and ``target_accept``.
+    """
+    shared = Settings(**{"cores": 1, **settings}, seed=seed, sample_prior="no")
+    check_count("simulations", simulations, 1)
+    if shared.chains * shared.draws < _RANKED:
+        raise SpecificationError(f"Calibration needs at least {_RANKED} draws in each fit.")
+    model, table = specify(formula, data, family, prior, defaults)
+    generating = table.overridden(truth)
+    require_proper(model.parameters, generating.resolve(), "Calibration")
+    tasks = [
+        partial(_rank, model, generating, table, replace(shared, seed=own))
+        for own in seeds(seed, simulations)
+    ]
+    outcomes = dict(enumerate(run_all(tasks, executor=executor, progress=progress)))
+    failures = report_failures(outcomes, "simulation")
+    done = {k: outcome for k, outcome in outcomes.items() if not isinstance(outcome, Failure)}
+    ranks = pd.DataFrame([ranks for ranks, _ in done.values()], index=list(done))
+    return Calibration(ranks, failures, sum(doubtful for _, doubtful in done.values()))
+
+
+def _rank(
+    model: Model, generating: PriorTable, table: PriorTable, settings: Settings
+) -> tuple[dict[str, int], bool]:
+    """One simulation's ranks, and whether its fit had sampling problems."""
+    rng = np.random.default_rng(settings.seed)
+    truth = draw_prior(JointPrior.of(model, generating.resolve()), 1, 1, rng)
+    responses, _ = model.predict(truth.values, None, rng)
+    result = run(model.with_observed(responses[0]), table, settings)
+    spaced = np.linspace(0, len(result.draws) - 1, _RANKED).astype(int)
+    ranks = {}
+    for name, (true,) in truth.scalars.items():
+        draws = result.draws.scalars[name][spaced]
+        # A tie, as for a constant, falls anywhere among its equals.
+        ranks[name] = int((draws < true).sum() + rng.integers((draws == true).sum() + 1))
+    return ranks, bool(result.sampling_problems)
+
+
+def _tail_areas(count: int) -> Floats:
+    """For each bin edge and each number of ranks below it, the smaller binomial tail."""
+    from scipy.stats import binom
+
+    edges, below = np.arange(1, _BINS)[:, None] / _BINS, np.arange(count + 1)
+    return np.minimum(binom.cdf(below, count, edges), binom.sf(below - 1, count, edges))

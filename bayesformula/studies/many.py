@@ -1,0 +1,167 @@
+"""One model fitted to many data sets."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesformula.errors import ConvergenceWarning, DataError, listing, warn
+from bayesformula.fitting.fit import Fit
+from bayesformula.fitting.request import specify
+from bayesformula.posterior.refits import Failure, report_failures, run_all, seeds
+from bayesformula.posterior.result import Result
+from bayesformula.posterior.sampling import run
+from bayesformula.posterior.settings import Settings
+from bayesformula.report.summary import Summary, check_probability
+
+
+class Fits:
+    """The fits of `fit_many`. Index it by a data set's position or key; iterating gives the fits.
+
+    Attributes
+    ----------
+    failures : dict
+        Why each fit that is missing failed.
+    """
+
+    def __init__(self, results: Mapping[Hashable, Result], failures: Mapping[Hashable, str]):
+        self._results, self.failures = dict(results), dict(failures)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def __iter__(self) -> Iterator[Fit]:
+        return map(Fit, self._results.values())
+
+    def __getitem__(self, key: Hashable) -> Fit:
+        if key in self.failures:
+            raise DataError(f"The fit to data set {key!r} failed. {self.failures[key]}")
+        return Fit(self._results[key])
+
+    def __repr__(self) -> str:
+        failed = (f"Data set {key!r} failed. {reason}" for key, reason in self.failures.items())
+        return "\n".join([f"{len(self)} fits; see to_frame() and pool().", *failed])
+
+    def items(self) -> Iterator[tuple[Hashable, Fit]]:
+        """Each data set's position or key, with its fit."""
+        return zip(self._results, self, strict=True)
+
+    def to_frame(self, prob: float = 0.95) -> pd.DataFrame:
+        """Every fit's summary, indexed by data set and parameter."""
+        frames = {key: Summary(result, prob).to_frame() for key, result in self._results.items()}
+        return pd.concat(frames, names=["dataset"])
+
+    def draws(self) -> pd.DataFrame:
+        """All the draws together, which for imputed data sets is the pooled posterior."""
+        frames = {key: fit.draws() for key, fit in self.items()}
+        _require_same_names(frames)
+        return pd.concat(frames, names=["dataset", "draw"])
+
+    def pool(self, prob: float = 0.95) -> pd.DataFrame:
+        """Summarise the pooled posterior of imputed data sets.
+
+        Beside the estimates, ``fmi`` is the share of a parameter's variance that lies between
+        the imputations, and ``rhat`` is the worst within any one fit.
+        """
+        check_probability(prob)
+        frames = {key: pd.DataFrame(dict(r.draws.scalars)) for key, r in self._results.items()}
+        _require_same_names(frames)
+        draws = pd.concat(frames)
+        each = self.to_frame(prob).groupby("parameter", sort=False)
+        between = each["mean"].var() * (1 + 1 / len(self))
+        within = each["sd"].agg(lambda sd: np.mean(sd**2))
+        pooled = {
+            "mean": draws.mean(),
+            "sd": draws.std(),
+            "median": draws.median(),
+            "lower": draws.quantile((1 - prob) / 2),
+            "upper": draws.quantile((1 + prob) / 2),
+            "fmi": between / (between + within),
+        }
+        if not next(iter(self._results.values())).prior_only:
+            pooled["rhat"] = each["rhat"].max()
+        return pd.DataFrame(pooled).loc[draws.columns].rename_axis("parameter")
+
+
+def fit_many(
+    formula: Any,
+    datasets: Iterable[Any] | Mapping[Hashable, Any],
+    family: Any = None,
+    prior: Any = None,
+    *,
+    defaults: str | None = None,
+    seed: int | None = None,
+    executor: Any = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Fits:
+    """Fit one model to each of many data sets, for a simulation study or imputed data.
+
+    Each fit has its own seed, set by ``seed`` and its position, so the results do not depend on
+    where or in what order they run. One that fails is reported and loses none of the others.
+
+    Parameters
+    ----------
+    formula, family, prior, defaults, progress
+        As for `fit`. Default priors are computed for each data set; pass a table as ``prior``
+        to hold them fixed.
+    datasets : sequence or mapping of data frames
+    executor : concurrent.futures.Executor or dask.distributed.Client, optional
+        Where the fits run. The default is this machine's cores.
+    **settings
+        ``chains``, ``draws``, ``warmup``, ``target_accept`` and ``sample_prior``.
+
+    Examples
+    --------
+    >>> import bayesformula as bf
+    >>> sleep = bf.datasets.load("sleepstudy")
+    >>> halves = {"odd": sleep[1::2], "even": sleep[::2]}
+    >>> fits = bf.fit_many("Reaction ~ Days", halves, seed=1, progress=False)
+    >>> fits.to_frame().index[0]
+    ('odd', 'b_Intercept')
+    """
+    if hasattr(datasets, "columns") or not isinstance(datasets, Iterable):
+        raise DataError("fit_many takes a list or dict of data sets. For a single one, use fit.")
+    named = dict(datasets if isinstance(datasets, Mapping) else enumerate(datasets))
+    if not named:
+        raise DataError("fit_many was given no data sets.")
+    shared = Settings(**{"cores": 1, **settings}, seed=seed)
+    tasks = [
+        partial(_fit, formula, data, family, prior, defaults, replace(shared, seed=own))
+        for data, own in zip(named.values(), seeds(seed, len(named)), strict=True)
+    ]
+    outcomes = dict(zip(named, run_all(tasks, executor=executor, progress=progress), strict=True))
+    failures = report_failures(outcomes, "data set")
+    results = {key: each for key, each in outcomes.items() if not isinstance(each, Failure)}
+    if doubtful := [key for key, result in results.items() if result.sampling_problems]:
+        warn(
+            f"{len(doubtful)} of {len(results)} fits had sampling problems, which their summaries "
+            f"describe: data sets {listing(doubtful)}.",
+            ConvergenceWarning,
+        )
+    if cautioned := [key for key, result in results.items() if result.cautions]:
+        first = results[cautioned[0]].cautions[0]
+        warn(f"The fits to data sets {listing(cautioned)} carry warnings. The first: {first}")
+    return Fits(results, failures)
+
+
+def _fit(
+    formula: Any, data: Any, family: Any, prior: Any, defaults: str | None, settings: Settings
+) -> Result:
+    model, table = specify(formula, data, family, prior, defaults)
+    result = replace(run(model, table, settings), defaults=defaults)
+    _ = result.sampling_problems  # Computed on the worker, and carried back with the draws.
+    return result
+
+
+def _require_same_names(frames: Mapping[Hashable, pd.DataFrame]) -> None:
+    first = next(iter(frames.values())).columns
+    for key, frame in frames.items():
+        if len(odd := first.symmetric_difference(frame.columns)):
+            raise DataError(
+                f"The fits cannot be pooled: data set {key!r} differs from the first in having or "
+                f"lacking {listing(odd, 6)}. Give every data set the same factor levels."
+            )
