@@ -10,7 +10,7 @@ from bayesformula.arrays import Floats
 from bayesformula.errors import DataError, SpecificationError, check_array_size
 from bayesformula.latent.moments import Moments, pieces
 from bayesformula.latent.sample import Sample, patterns_of
-from bayesformula.latent.statistics import Rotation
+from bayesformula.latent.statistics import Rotation, own_kinship
 from bayesformula.posterior.model import Values
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class _Normal:
     def __init__(self, model: "LatentModel", values: Values, group: int) -> None:
         table, clusters = model.table, model.sample.clusters
         self._centre = model.sample.groups[group].means
-        own = np.diag(clusters.kinship).mean() if clusters and clusters.kinship is not None else 1
+        own = own_kinship(clusters)
         parts = []
         for piece in pieces(table, values):
             moments = Moments(table, piece, group, model.sample)

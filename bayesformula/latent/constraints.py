@@ -25,11 +25,25 @@ _SLACK = 1 - 1e-12
 def positive_values(table: ParameterTable, values: EntryValues, library: Any = np) -> list[Value]:
     """What must be above zero: derived SDs, and the user's inequalities."""
     positive = [values.sd(entry) for entry in table.entries if entry.kind == "derived"]
-    if table.inequalities:
-        labelled = {entry.name: values[entry] for entry in table.labels.values()}
-        known = table.labelled_values(labelled, library)
-        positive += [arithmetic.evaluate(c.expression, known, library) for c in table.inequalities]
-    return positive
+    return positive + [evaluate(table, values, c.expression, library) for c in table.inequalities]
+
+
+def evaluate(
+    table: ParameterTable, values: EntryValues, expression: arithmetic.Node, library: Any = np
+) -> Value:
+    """An expression in labels and ``:=`` names.
+
+    Only what it uses is computed, since one undefined value would spoil a tape's gradient.
+    """
+    needed = {use.name for use in arithmetic.names(expression)}
+    for name, definition in reversed(list(table.definitions.items())):
+        if name in needed:
+            needed |= {use.name for use in arithmetic.names(definition)}
+    known = {name: np.float64(1) * values[e] for name, e in table.labels.items() if name in needed}
+    for name, definition in table.definitions.items():
+        if name in needed:
+            known[name] = arithmetic.evaluate(definition, known, library)
+    return arithmetic.evaluate(expression, known, library)
 
 
 def correlation_blocks(table: ParameterTable, values: EntryValues) -> list[tuple[int, list[Value]]]:

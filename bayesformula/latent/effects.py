@@ -19,6 +19,7 @@ from bayesformula.latent.moments import (
 )
 from bayesformula.latent.partable import ParameterTable
 from bayesformula.latent.shrinkage import ADDITIVE, DOUBLE_PARETO
+from bayesformula.latent.units import entry_unit
 from bayesformula.posterior.model import Values
 from bayesformula.priors.resolved import Prior
 
@@ -42,13 +43,7 @@ def minor_scale(table: ParameterTable, hyperparameters: Mapping[str, Value]) -> 
 
 def cross_units(model: "LatentModel") -> Floats:
     """Each cross-loading's size when standardised to 1, so that its prior has no units."""
-    index, scales = model.table.index, model.scales
-    return np.array(
-        [
-            scales[entry.group, index[entry.outcome]] / scales[entry.group, index[entry.predictor]]
-            for entry in cross_entries(model.table)
-        ]
-    )
+    return np.array([entry_unit(model, entry) for entry in cross_entries(model.table)])
 
 
 def named_values(

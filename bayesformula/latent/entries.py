@@ -61,7 +61,8 @@ class EntryValues:
         """The root of a variance. A derived one is NaN or negative where there is none."""
         if variance.name not in self._sds:
             if variance.kind == "derived":
-                sd = self._derived_sd(variance)
+                explained, shared = self.explained(variance)
+                sd = (shared**2 + 1 - explained) ** 0.5 - shared
             elif variance.kind == "free" and self._priors[variance.position].scale == "sd":
                 sd = self._theta[variance.position]
             else:
@@ -89,6 +90,27 @@ class EntryValues:
         first, second = self.variances(covariance)
         return self[covariance] / (np.float64(1) * self.sd(first) * self.sd(second))
 
+    def explained(self, variance: Entry) -> tuple[Value, Value]:
+        """Two terms of a factor's total variance, ``explained + 2 * shared * sd + sd^2``.
+
+        ``sd`` is that of its residual, which may correlate with its predictors'.
+        """
+        factor = variance.lhs
+        effects = self._effects_on(variance.group, factor)
+        explained: Value = 0.0
+        shared: Value = 0.0
+        for entry in self._spreads[variance.group]:
+            if entry.lhs not in effects or entry.rhs not in effects or entry is variance:
+                continue
+            if factor in (entry.lhs, entry.rhs) and self.is_correlation(entry):
+                (other,) = (each for each in self.variances(entry) if each is not variance)
+                correlation = self._theta[entry.position]
+                shared = shared + effects[other.lhs] * correlation * self.sd(other)
+            else:
+                part = effects[entry.lhs] * effects[entry.rhs] * self[entry]
+                explained = explained + (part if entry.is_variance else 2 * part)
+        return explained, shared
+
     def _compute(self, entry: Entry) -> Value:
         if entry.kind == "cross":
             return self._cross.get(entry.name, 0.0)
@@ -104,24 +126,6 @@ class EntryValues:
             first, second = self.variances(entry)
             return value * self.sd(first) * self.sd(second)
         return value ** _POWER_TO_VARIANCE[scale] if scale in _POWER_TO_VARIANCE else value
-
-    def _derived_sd(self, variance: Entry) -> Value:
-        """The positive root of ``sd^2 + 2 * shared * sd + explained = 1``."""
-        factor = variance.lhs
-        effects = self._effects_on(variance.group, factor)
-        explained: Value = 0.0
-        shared: Value = 0.0
-        for entry in self._spreads[variance.group]:
-            if entry.lhs not in effects or entry.rhs not in effects or entry is variance:
-                continue
-            if factor in (entry.lhs, entry.rhs) and self.is_correlation(entry):
-                (other,) = (each for each in self.variances(entry) if each is not variance)
-                correlation = self._theta[entry.position]
-                shared = shared + effects[other.lhs] * correlation * self.sd(other)
-            else:
-                part = effects[entry.lhs] * effects[entry.rhs] * self[entry]
-                explained = explained + (part if entry.is_variance else 2 * part)
-        return (shared**2 + 1 - explained) ** 0.5 - shared
 
     def _effects_on(self, group: int, variable: str) -> dict[str, Value]:
         """The total effect of each variable's residual on this one, its own included."""

@@ -129,3 +129,8 @@ def stacked(classes: Sequence[tuple[float, Reduced]]) -> tuple[Floats, Floats, F
     multiples = np.repeat([multiple for multiple, _ in classes], lengths)
     counts = np.repeat([reduced.count for _, reduced in classes] / lengths, lengths)
     return np.vstack([reduced.rows for _, reduced in classes]), multiples, counts
+
+
+def own_kinship(clusters: Clusters | None) -> float:
+    """The mean kinship of a cluster with itself."""
+    return 1.0 if clusters is None or clusters.kinship is None else np.diag(clusters.kinship).mean()

@@ -1,0 +1,170 @@
+"""Whether the data can tell every parameter apart, by the rank of the information matrix.
+
+The rank is the same at almost every point, so it is taken at an arbitrary, well-conditioned one.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesformula.arrays import Booleans, Floats, Integers
+from bayesformula.errors import PriorError, listing
+from bayesformula.latent.moments import Moments, entry_values
+from bayesformula.latent.partable import Entry
+from bayesformula.latent.statistics import own_kinship
+from bayesformula.latent.units import parameter_units, with_constants
+from bayesformula.priors.resolved import Prior
+
+if TYPE_CHECKING:
+    from bayesformula.latent.model import LatentModel
+
+_STEP = 1e-6
+_NULL_EIGENVALUE = 1e-12
+_INVOLVED = 1e-4
+_REMEDIES = (
+    "A factor needs one fixed loading or a fixed variance, and three indicators or a link to "
+    "another variable; a feedback loop needs an instrument for each of its variables."
+)
+
+
+def check(model: "LatentModel", priors: Sequence[Prior]) -> tuple[str, ...]:
+    """A caution that names the parameters which only their priors pin down, if there are any.
+
+    Raises
+    ------
+    PriorError
+        If those priors are flat, so that there is no posterior.
+    """
+    free = np.array([k for k in range(len(model.table.owners)) if not priors[k].is_constant], int)
+    information = _information(model, priors, free)
+    directions, loose = _null_space(information)
+    if not directions:
+        return ()
+    names = np.array([model.parameters[k].name for k in free])
+    flat = np.array([not priors[k].is_proper for k in free])
+    if (unbounded := _null_space(information[np.ix_(flat, flat)])[1]).any():
+        raise PriorError(
+            f"The model is not identified: the data cannot pin down "
+            f"{listing(names[flat][unbounded])}, and their priors are flat, so there is no "
+            f"posterior. Fix or equate parameters, or set proper priors on these. {_REMEDIES}"
+        )
+    return (
+        f"The model is not identified by the data alone: only their priors pin down "
+        f"{listing(names[loose], 30)}. That is as intended with small-variance priors. Otherwise "
+        f"fix or equate {directions} of them. {_REMEDIES}",
+    )
+
+
+def arbitrary_point(model: "LatentModel", priors: Sequence[Prior]) -> Floats:
+    """Moderate values with no coincidences among them, at which every entry is defined."""
+    table, rng = model.table, np.random.default_rng(0)
+    crowding = Counter(_neighbourhood(entry) for entry in table.entries if not entry.is_zero)
+    shares = rng.uniform(0.4, 0.9, len(priors))
+    links = [k for k, entry in enumerate(table.owners) if entry.is_directed or entry.is_covariance]
+    for position in links:
+        entry = table.owners[position]
+        shares[position] /= np.sqrt(crowding[_neighbourhood(entry)]) * (1 + entry.is_covariance)
+    theta = shares * parameter_units(model, priors)
+    for _ in range(10):
+        values = entry_values(table, priors, with_constants(priors, theta[None]), {})
+        if np.isfinite(list(values.values())).all():
+            break
+        theta[links] /= 2
+    return with_constants(priors, theta)
+
+
+def _neighbourhood(entry: Entry) -> tuple[int, str, bool]:
+    return entry.group, entry.outcome, entry.is_directed
+
+
+def _null_space(information: Floats) -> tuple[int, Booleans]:
+    """The number of directions without information, and which parameters move along them."""
+    eigenvalues, axes = np.linalg.eigh(information)
+    null = axes[:, eigenvalues < _NULL_EIGENVALUE]
+    return null.shape[1], np.linalg.norm(null, axis=1) > _INVOLVED
+
+
+def _information(model: "LatentModel", priors: Sequence[Prior], free: Integers) -> Floats:
+    """The squared change in the standardised moments, scaled so that its diagonal is near 1."""
+    table, theta = model.table, arbitrary_point(model, priors)
+    steps = np.diag(_STEP * parameter_units(model, priors))[free]
+    moved = entry_values(table, priors, theta + np.vstack([np.zeros_like(theta), steps]), {})
+    if not np.isfinite(list(moved.values())).all():
+        return np.eye(len(free))
+    point = {name: values[:1] for name, values in moved.items()}
+    total, gross = np.zeros((len(free), len(free))), np.zeros(len(free))
+    for group in range(len(table.groups)):
+        entries = [e for e in table.entries if e.group == group and not e.is_constant]
+        if entries:
+            slopes = np.array([moved[entry.name][1:] - point[entry.name] for entry in entries])
+            by_entry, sizes = _entry_information(model, Moments(table, point, group), entries)
+            total += slopes.T @ by_entry @ slopes
+            gross += sizes @ slopes**2
+    # The scale ignores cancellation, which would otherwise be blown up from rounding error.
+    scales = np.sqrt(np.where(gross > 0, gross, 1))
+    return total / np.outer(scales, scales)
+
+
+def _entry_information(
+    model: "LatentModel", moments: Moments, entries: Sequence[Entry]
+) -> tuple[Floats, Floats]:
+    """The matrix by entry, and the size of each entry's own effect.
+
+    Any entry changes the covariance by ``x y' + y x'`` and the means' coefficients by ``x m'``.
+    """
+    table, group = model.table, model.sample.groups[moments.group]
+    width, index = len(table.endogenous), table.index
+    sds = model.scales[moments.group, :width]
+    effects = moments.total_effects[0, :width] / sds[:, None]
+    covariance = moments.conditional_covariance[0, :width] / sds[:, None]
+    coefficients = np.column_stack([moments.intercepts[0], moments.slopes[0]])
+    x, y = np.zeros((2, len(entries), width))
+    m = np.zeros((len(entries), coefficients.shape[1]))
+    for k, entry in enumerate(entries):
+        first = index[entry.outcome]
+        if entry.op == "~RF~":
+            x[k, first], y[k, index[entry.rhs]] = 1 / sds[first], 1 / sds[index[entry.rhs]]
+        elif entry.op == "~~":
+            x[k], y[k] = effects[:, first], effects[:, index[entry.rhs]]
+        elif entry.op == "~1":
+            x[k], m[k, 0] = effects[:, first], 1
+        else:
+            source = index[entry.predictor]
+            x[k], y[k], m[k] = effects[:, first], covariance[:, source], coefficients[source]
+        y[k] /= 1 + entry.is_variance
+
+    # Taking the exogenous variables as centred changes no rank, and spares the conditioning.
+    regressors = np.diag(np.eye(m.shape[1])[0] * table.meanstructure)
+    regressors[1:, 1:] = group.covariance[width:, width:]
+    crossed, shared = x @ y.T, x @ x.T
+    by_covariance = shared * (y @ y.T) + crossed * crossed.T
+    sizes = np.diag(by_covariance).copy()
+    rows, columns = np.nonzero(np.tril(~_seen_together(model, moments.group)))
+    unseen = x[:, rows] * y[:, columns] + y[:, rows] * x[:, columns]
+    by_covariance -= unseen / (1 + (rows == columns)) @ unseen.T
+    is_cluster = np.array([entry.op == "~RF~" for entry in entries])
+    weights = np.where(is_cluster, np.array(_multiples(model))[:, None], 1.0)
+    by_means = shared * (m @ regressors @ m.T)
+    weighting = weights.T @ weights
+    return by_covariance * weighting + by_means, sizes * np.diag(weighting) + np.diag(by_means)
+
+
+def _seen_together(model: "LatentModel", group: int) -> Booleans:
+    sample, width = model.sample.groups[group], len(model.table.endogenous)
+    present = np.zeros((len(sample.patterns), sample.width))
+    for row, pattern in zip(present, sample.patterns, strict=True):
+        row[pattern.present] = 1
+    return (present.T @ present)[:width, :width] > 0
+
+
+def _multiples(model: "LatentModel") -> list[float]:
+    """Weights of the cluster covariance: two if the rows' weights differ, or else one."""
+    clusters = model.sample.clusters
+    if clusters is None:
+        return [1.0]
+    used, own = np.unique(clusters.codes), own_kinship(clusters)
+    kinship = None if clusters.kinship is None else clusters.kinship[np.ix_(used, used)] / own
+    are_unrelated = kinship is None or np.allclose(kinship, kinship[0, 0] * np.eye(len(used)))
+    return [own] if are_unrelated and len(used) == len(clusters.codes) else [own, 0.0]

@@ -1,0 +1,132 @@
+"""A latent model's likelihood, put together from its parts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.engine.tape import Slots, Tape
+from bayesformula.engine.traced import Traced
+from bayesformula.latent import constraints, effects
+from bayesformula.latent.entries import EntryValues
+from bayesformula.latent.likelihood.additive import AdditiveResiduals
+from bayesformula.latent.likelihood.arrangement import Arrangement
+from bayesformula.latent.likelihood.cross import CrossLoadings
+from bayesformula.latent.likelihood.data import ClusteredRows, IndependentRows
+from bayesformula.latent.likelihood.implied import implied
+from bayesformula.latent.likelihood.starts import guesses, spread
+from bayesformula.latent.likelihood.wishart import WishartPopulation, add_wu_browne
+from bayesformula.latent.moments import CROSS, MINOR
+from bayesformula.latent.shrinkage import ADDITIVE
+from bayesformula.posterior.model import Likelihood, Start, Tuning, Values
+from bayesformula.priors.resolved import Prior
+
+if TYPE_CHECKING:
+    from bayesformula.latent.model import LatentModel
+
+
+@dataclass(frozen=True, slots=True)
+class _Recorded:
+    """Where a tape holds each group's minor residuals, and the values that invert them."""
+
+    residuals: list[Slots] = field(default_factory=list)
+    frames: list[Slots] = field(default_factory=list)
+
+
+class LatentLikelihood(Likelihood):
+    """The likelihood's own coordinates are the cross-loadings', then each group's minor factors'."""
+
+    def __init__(
+        self, model: "LatentModel", priors: Sequence[Prior], cautions: tuple[str, ...]
+    ) -> None:
+        table, sample = model.table, model.sample
+        self._model, self._table, self._priors, self.cautions = model, table, priors, cautions
+        self._cross = CrossLoadings.of(model)
+        self._rows = [IndependentRows.of(table, group) for group in sample.groups]
+        self._clustered = sample.clusters and ClusteredRows.of(
+            table, sample.groups[0], sample.clusters
+        )
+        self._minor: list[AdditiveResiduals | WishartPopulation] = []
+        if table.minor_factors == "ww":
+            self._minor = [WishartPopulation(table, rows.count) for rows in self._rows]
+        elif table.minor_factors in ADDITIVE and len(table.endogenous) > 1:
+            self._minor = [AdditiveResiduals.of(table, group) for group in sample.groups]
+        self._ends = np.cumsum([len(self._cross), *map(len, self._minor)])
+        self._guesses, self._spread = guesses(model, priors), spread(model, priors)
+        self._arrangement = Arrangement(model, priors, self._guesses[0], self._spread)
+        self.folded = self._arrangement.unbounded
+        self.tuning = Tuning(warmup=200, target_accept=0.8)
+
+    def start(self) -> Start:
+        return Start(
+            theta=self._arrangement.inverse(self._guesses),
+            spread=self._spread,
+            latent=np.zeros(self._ends[-1]),
+            latent_spread=np.ones(self._ends[-1]),
+        )
+
+    def arrange(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
+        return self._arrangement.forward(tape, theta)
+
+    def add_to(self, tape: Tape, theta: Slots, latent: Slots) -> None:
+        self._record(tape, theta, latent)
+
+    def effects(self, theta: Floats, latent: Floats, rng: np.random.Generator) -> Values:
+        drawn = {}
+        if len(self._cross):
+            drawn[CROSS] = latent[:, : len(self._cross)] * self._cross.spreads(theta.T[:, :, None])
+        if self._minor:
+            drawn[MINOR] = self._evaluate(self._alone[1].residuals, theta, latent)
+        elif self._table.minor_factors == "wb-cond":
+            values = effects.named_values(self._table, self._priors, theta, drawn)
+            drawn[MINOR] = effects.conjugate_residuals(self._model, values, rng)
+        return drawn
+
+    def latent(self, theta: Floats, effects: Values) -> Floats:
+        latent = np.zeros((len(theta), self._ends[-1]))
+        if len(self._cross):
+            latent[:, : self._ends[0]] = effects[CROSS] / self._cross.spreads(theta.T[:, :, None])
+        for group, minor in enumerate(self._minor):
+            residuals = np.hsplit(effects[MINOR], len(self._minor))[group]
+            frame = self._evaluate([self._alone[1].frames[group]], theta, latent)
+            latent[:, self._ends[group] : self._ends[group + 1]] = minor.latent(residuals, frame)
+        return latent
+
+    @cached_property
+    def _alone(self) -> tuple[Tape, _Recorded]:
+        """A tape from theta and the latent coordinates, with no prior."""
+        tape, split = Tape(len(self._priors) + int(self._ends[-1])), len(self._priors)
+        return tape, self._record(tape, tape.inputs[:split], tape.inputs[split:])
+
+    def _evaluate(self, slots: Sequence[Slots], theta: Floats, latent: Floats) -> Floats:
+        return self._alone[0].program(Slots.join(slots)).values(np.hstack([theta, latent]))
+
+    def _record(self, tape: Tape, theta: Slots, latent: Slots) -> _Recorded:
+        table, parameters, recorded = self._table, list(Traced(tape, theta)), _Recorded()
+        hyper = {name: parameters[place] for name, place in table.hyperparameters.items()}
+        cross = self._cross.add_to(tape, parameters, latent[: self._ends[0]])
+        values = EntryValues(table, self._priors, parameters, cross)
+        constraints.impose(table, tape, values)
+        for group, rows in enumerate(self._rows):
+            moments = implied(tape, table, group, values)
+            if self._clustered:
+                self._clustered.add_to(tape, moments)
+                continue
+            covariance, scatter = moments.covariance, rows.scatter(tape, moments.coefficients)
+            if table.minor_factors in ("wb", "wb-cond"):
+                freedom = effects.degrees_of_freedom(table, hyper["rmse"])
+                add_wu_browne(tape, covariance, scatter, rows.count, freedom)
+                tape.add_constant(rows.log_constant)
+                continue
+            if self._minor:
+                own = latent[self._ends[group] : self._ends[group + 1]]
+                covariance, residuals, frame = self._minor[group].population(
+                    tape, covariance, scatter, hyper, own
+                )
+                recorded.residuals.append(residuals)
+                recorded.frames.append(frame)
+            rows.add_to(tape, covariance, moments.coefficients, scatter)
+        return recorded
