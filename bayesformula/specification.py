@@ -77,10 +77,11 @@ def _spelled_out(formula: Any, data: Any, family: Any) -> Formula | SEM:
             )
         return sem
     if responses := _several_responses(formula):
+        summed = formula.replace(responses, f"I({responses})", 1)
         raise SpecificationError(
             f"The left side {responses!r} could be several outcomes or their sum.\n"
             f"  For a path model with several outcomes: bf.SEM({_quoted(formula)})\n"
-            f"  For a regression of the sum: {_quoted(formula.replace(responses, f'I({responses})', 1))}"
+            f"  For a regression of the sum: {_quoted(summed)}"
         )
     return Formula(formula)
 

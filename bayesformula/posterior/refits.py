@@ -76,7 +76,7 @@ def run_all[T](
         collect(_as_executor(executor), range(len(tasks)))
         # A killed worker breaks a whole process pool. One worker at a time shows whose fault it is.
         while lost := [k for k in range(len(tasks)) if k not in outcomes]:
-            with ProcessPoolExecutor(1) as pool:
+            with ProcessPoolExecutor(1, getattr(executor, "_mp_context", None)) as pool:
                 collect(pool, lost)
             if (fatal := next((k for k in lost if k not in outcomes), None)) is not None:
                 outcomes[fatal] = Failure("The worker process died while running this fit.")

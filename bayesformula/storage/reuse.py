@@ -45,9 +45,5 @@ def _data_changes(before: pd.DataFrame, after: pd.DataFrame) -> list[str]:
 
 def _differ(before: pd.Series, after: pd.Series) -> bool:
     # pandas counts unordered categoricals as equal whatever their order, which sets the reference.
-    if isinstance(before.dtype, pd.CategoricalDtype) and isinstance(
-        after.dtype, pd.CategoricalDtype
-    ):
-        if list(before.cat.categories) != list(after.cat.categories):
-            return True
-    return not before.reset_index(drop=True).equals(after.reset_index(drop=True))
+    old, new = (list(getattr(column.dtype, "categories", ())) for column in (before, after))
+    return old != new or not before.reset_index(drop=True).equals(after.reset_index(drop=True))

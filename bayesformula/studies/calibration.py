@@ -117,8 +117,8 @@ class Calibration:
             "passed" if self.passed else f"FAILED for {listing(frame.index[~frame['passed']])}"
         )
         return (
-            f"Calibration {verdict}: {len(self.ranks)} simulations, at a joint level of {LEVEL:.0%}."
-            f"\n{self.doubtful} fits had sampling problems, and {len(self.failures)} could not be run."
+            f"Calibration {verdict}: {len(self.ranks)} simulations, tested at {LEVEL:.0%}.\n"
+            f"{self.doubtful} fits had sampling problems; {len(self.failures)} could not be run."
         )
 
 
