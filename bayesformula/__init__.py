@@ -1,7 +1,8 @@
 """Bayesian regressions and latent models from formulas, with every prior in one table."""
 
 from bayesformula import datasets, limits
-from bayesformula.distributions.families import Family
+from bayesformula.distributions.definition import Dpar, FamilyDefinition
+from bayesformula.distributions.families import Family, register_family
 from bayesformula.errors import (
     BayesFormulaError,
     BayesFormulaWarning,
@@ -16,6 +17,7 @@ from bayesformula.errors import (
     UnsupportedError,
 )
 from bayesformula.fitting.calls import fit, get_prior, load
+from bayesformula.fitting.comparison import compare
 from bayesformula.fitting.fit import Fit
 from bayesformula.latent.matrices import Covariance
 from bayesformula.latent.sem import SEM
@@ -33,7 +35,9 @@ __all__ = [
     "ConvergenceWarning",
     "Covariance",
     "DataError",
+    "Dpar",
     "Family",
+    "FamilyDefinition",
     "Fit",
     "Formula",
     "HypothesisError",
@@ -45,6 +49,7 @@ __all__ = [
     "StorageError",
     "UnsupportedError",
     "calibrate",
+    "compare",
     "datasets",
     "fit",
     "fit_many",
@@ -52,4 +57,5 @@ __all__ = [
     "limits",
     "load",
     "prior",
+    "register_family",
 ]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from bayesformula.arrays import Floats
-from bayesformula.distributions.deferred import Tensor, pm, pt
+from bayesformula.distributions.deferred import Tensor, incomplete, pm, pt
 from bayesformula.distributions.definition import Dpar, FamilyDefinition
 from bayesformula.distributions.links import PROBIT, UNIT_LINKS, Linked
 from bayesformula.distributions.predictive import Shape, WithShortfall, log_difference
@@ -96,8 +96,8 @@ class Student(WithShortfall):
         return self.mu + self.sigma * rng.standard_t(self.nu, shape)
 
 
-def _student(mu: Tensor, sigma: Tensor, nu: Tensor) -> Tensor:
-    return pm.StudentT.dist(nu=nu, mu=mu, sigma=sigma)
+def _student_cdf(t: Tensor, nu: Tensor) -> Tensor:
+    return pt.log(incomplete.beta(nu / 2, nu / 2, (1 + t / pt.sqrt(t**2 + nu)) / 2))
 
 
 STUDENT = FamilyDefinition(
@@ -110,9 +110,10 @@ STUDENT = FamilyDefinition(
         ),
     ),
     additions=_WITH_SE,
-    likelihood=_student,
+    likelihood=lambda mu, sigma, nu: pm.StudentT.dist(nu=nu, mu=mu, sigma=sigma),
     predictive=Student,
-    log_sf=lambda y, mu, sigma, nu: pm.logcdf(_student(-mu.value, sigma.value, nu.value), -y),
+    log_cdf=lambda y, mu, sigma, nu: _student_cdf((y - mu.value) / sigma.value, nu.value),
+    log_sf=lambda y, mu, sigma, nu: _student_cdf((mu.value - y) / sigma.value, nu.value),
 )
 
 
@@ -324,6 +325,10 @@ def _beta_density(y: Tensor, mu: Linked, phi: Linked) -> Tensor:
     return (a - 1) * pt.log(y) + (b - 1) * pt.log1p(-y) + constant
 
 
+def _beta_cdf(y: Tensor, mu: Tensor, phi: Tensor) -> Tensor:
+    return pt.log(incomplete.beta(mu * phi, (1 - mu) * phi, y))
+
+
 PHI = Dpar("phi", prior="gamma(0.01, 0.01)", typical=10)
 BETA = FamilyDefinition(
     name="beta",
@@ -334,5 +339,6 @@ BETA = FamilyDefinition(
     likelihood=lambda mu, phi: pm.Beta.dist(mu=mu, nu=phi),
     predictive=Beta,
     log_density=_beta_density,
-    log_sf=lambda y, mu, phi: pm.logcdf(pm.Beta.dist(mu=1 - mu.value, nu=phi.value), 1 - y),
+    log_cdf=lambda y, mu, phi: _beta_cdf(y, mu.value, phi.value),
+    log_sf=lambda y, mu, phi: _beta_cdf(1 - y, 1 - mu.value, phi.value),
 )

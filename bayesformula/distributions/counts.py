@@ -8,7 +8,7 @@ from scipy import special
 
 from bayesformula.arrays import Booleans, Floats
 from bayesformula.distributions.continuous import PHI, Beta
-from bayesformula.distributions.deferred import Tensor, pm, pt
+from bayesformula.distributions.deferred import Tensor, incomplete, pm, pt
 from bayesformula.distributions.definition import Dpar, FamilyDefinition
 from bayesformula.distributions.links import UNIT_LINKS, Linked
 from bayesformula.distributions.predictive import Shape, WithShortfall
@@ -141,10 +141,10 @@ NEGBINOMIAL = FamilyDefinition(
     predictive=NegativeBinomial,
     log_density=_negbinomial_density,
     log_cdf=lambda y, mu, shape: pt.log(
-        pt.betainc(_size(shape), y + 1, 1 / (1 + mu.value / _size(shape)))
+        incomplete.beta(_size(shape), y + 1, 1 / (1 + mu.value / _size(shape)))
     ),
     log_sf=lambda y, mu, shape: pt.log(
-        pt.betainc(y + 1, _size(shape), 1 / (1 + _size(shape) / mu.value))
+        incomplete.beta(y + 1, _size(shape), 1 / (1 + _size(shape) / mu.value))
     ),
 )
 

@@ -1,4 +1,4 @@
-"""Slow imports, put off until a density is built or a prediction is made."""
+"""Slow imports, put off until a density is built."""
 
 from importlib import import_module
 from typing import Any
@@ -20,4 +20,4 @@ class _Deferred:
 
 pm = _Deferred("pymc")
 pt = _Deferred("pytensor.tensor")
-stats = _Deferred("scipy.stats")
+incomplete = _Deferred("bayesformula.distributions.incomplete")

@@ -8,7 +8,7 @@ from scipy import special
 
 from bayesformula.arrays import Floats
 from bayesformula.distributions.continuous import SIGMA, Normal, log_normal_cdf
-from bayesformula.distributions.deferred import Tensor, pm, pt
+from bayesformula.distributions.deferred import Tensor, incomplete, pm, pt
 from bayesformula.distributions.definition import Dpar, FamilyDefinition
 from bayesformula.distributions.links import Linked
 from bayesformula.distributions.predictive import Predictive, Shape, WithShortfall
@@ -130,6 +130,10 @@ def _gamma_density(y: Tensor, mu: Linked, shape: Linked) -> Tensor:
     return kernel + (shape.value * shape.log - pt.gammaln(shape.value)) - pt.log(y)
 
 
+def _gamma_arguments(y: Tensor, mu: Linked, shape: Linked) -> tuple[Tensor, Tensor]:
+    return shape.value, y * shape.value / mu.value
+
+
 GAMMA = FamilyDefinition(
     name="gamma",
     links=_LINKS,
@@ -138,7 +142,8 @@ GAMMA = FamilyDefinition(
     likelihood=lambda mu, shape: pm.Gamma.dist(alpha=shape, beta=shape / mu),
     predictive=Gamma,
     log_density=_gamma_density,
-    log_sf=lambda y, mu, shape: pt.log(pt.gammaincc(shape.value, y * shape.value / mu.value)),
+    log_cdf=lambda y, **dpars: pt.log(incomplete.lower_gamma(*_gamma_arguments(y, **dpars))),
+    log_sf=lambda y, **dpars: pt.log(incomplete.upper_gamma(*_gamma_arguments(y, **dpars))),
 )
 
 

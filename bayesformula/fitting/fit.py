@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bayesformula.errors import SpecificationError, listing, warn
+from bayesformula.fitting.comparison import ComparisonMethods
+from bayesformula.fitting.regression import RegressionMethods
 from bayesformula.fitting.request import PathLike, fit_path, obtain
 from bayesformula.fitting.validation import Validation
+from bayesformula.fitting.workbench import Workbench
 from bayesformula.posterior.export import draws_frame
 from bayesformula.posterior.model import Model
 from bayesformula.posterior.settings import Settings
@@ -23,7 +26,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class Fit(Validation):
+class Fit(RegressionMethods, ComparisonMethods, Validation, Workbench):
     """A fitted model. After ``sample_prior="only"`` every method describes the prior."""
 
     def __repr__(self) -> str:

@@ -118,7 +118,7 @@ class _Builder:
     def predictor(self, dpar: str, link: Link) -> Predictor:
         source = dpar if dpar in self.design.encodings else "mu"
         encoding, matrix = self.design.encodings[source], self.design.fitted.matrices[source]
-        where, units = table_dpar(dpar), self._units(dpar, link)
+        where, units = table_dpar(dpar), self._units(dpar)
         intercept, thresholds = None, tuple[int, ...]()
         if dpar == "mu" and self.definition.kind == "ordinal":
             thresholds = self._thresholds(encoding.intercept, units)
@@ -158,10 +158,14 @@ class _Builder:
         if dpar.is_fixed:
             return Fixed(dpar.typical)
         upper = smallest_response(self.response) if dpar.upper == "min_Y" else dpar.upper
-        address = Address(dpar.name)
-        return Free(
-            self.add(Parameter(name=dpar.name, address=address, lower=dpar.lower, upper=upper))
+        parameter = Parameter(
+            name=dpar.name,
+            address=Address(dpar.name),
+            lower=dpar.lower,
+            upper=upper,
+            link="log" if dpar.name == "sigma" and self.definition.on_log_scale else "identity",
         )
+        return Free(self.add(parameter))
 
     def groups(self, predictors: dict[str, Predictor]) -> Iterator[GroupBlock]:
         """A block for each term, or for all the terms that share an ID."""
@@ -195,7 +199,7 @@ class _Builder:
                 coef=coef,
                 values=rows.matrix[:, number],
                 source=(rows.position, number),
-                sd=self.add(Parameter(name=name, address=address, lower=0)),
+                sd=self.add(Parameter(name=name, address=address, lower=0, link=self._units(dpar))),
                 effect=effect,
                 place=places[effect],
             )
@@ -236,10 +240,12 @@ class _Builder:
             self.blocks.append(OrderedBlock(members))
         return members
 
-    def _units(self, dpar: str, link: Link) -> str:
+    def _units(self, dpar: str) -> str:
+        """The link between a parameter's linear predictor and the user's units."""
         if dpar not in self.main:
-            return link.name
-        return "log" if self.definition.on_log_scale and link is IDENTITY else self.family.link.name
+            return next(each.link for each in self.definition.dpars if each.name == dpar)
+        link = self.family.link
+        return "log" if self.definition.on_log_scale and link is IDENTITY else link.name
 
     def _has_only_se(self) -> bool:
         se = self.design.fitted.additions.get("se")

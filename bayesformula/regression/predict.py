@@ -34,6 +34,7 @@ type Quantity = Callable[[Integers], Floats]
 
 # Small enough that a piece's temporary arrays stay in the processor's cache.
 _PIECE_CELLS = 2**17
+_HUGE = 1e300
 
 
 def draw_effects(block: GroupBlock, theta: Floats, levels: int, rng: np.random.Generator) -> Floats:
@@ -190,6 +191,9 @@ class Predictions:
         if link.lower < least or link.upper > most:
             impossible = ~((given["mu"] >= least) & (given["mu"] <= most))
             given["mu"] = np.where(impossible, 0.5, given["mu"])
+        for name in self._positive:
+            # Exactly zero or infinite, from a wild prior draw, would give NaN and not a limit.
+            given[name] = np.clip(given[name], 1 / _HUGE, _HUGE)
         if response.se is not None:
             given["sigma"] = np.hypot(given["sigma"], response.se[rows, None])
         if response.trials is not None:
@@ -203,6 +207,13 @@ class Predictions:
         if not self.family.has_categories:
             return values
         return self._category_values[values.astype(np.int64)]
+
+    @cached_property
+    def _positive(self) -> list[str]:
+        ranges = {"mu": self.family.mu_range} | {
+            d.name: (d.lower, d.upper) for d in self.family.dpars
+        }
+        return [name for name, ends in ranges.items() if ends == (0, np.inf)]
 
     @cached_property
     def _category_values(self) -> Floats:

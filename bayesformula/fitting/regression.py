@@ -1,0 +1,82 @@
+"""``Fit``'s methods for a regression's coefficients."""
+
+from typing import Any
+
+import pandas as pd
+
+from bayesformula.errors import SpecificationError
+from bayesformula.fitting.base import FitBase
+from bayesformula.regression import estimates
+from bayesformula.regression.model import RegressionModel
+from bayesformula.report.summary import check_probability
+
+
+class RegressionMethods(FitBase):
+    """Coefficients and explained variance."""
+
+    def fixef(self, *, summary: bool = True, prob: float = 0.95) -> pd.DataFrame:
+        """The population-level coefficients.
+
+        Parameters
+        ----------
+        summary : bool
+            False gives the draws, a column for each coefficient.
+        prob : float
+            The mass of the equal-tailed interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each coefficient, with columns ``estimate`` (the mean), ``error`` (the SD),
+            ``lower`` and ``upper``. A prior-only fit gives the median and the scaled MAD.
+        """
+        found = estimates.population(self._regression("fixef"), self._result.draws.values)
+        return self._table(found, summary, prob)
+
+    def ranef(self, *, summary: bool = True, prob: float = 0.95) -> dict[str, pd.DataFrame]:
+        """Each level's deviations from the population-level coefficients.
+
+        Returns
+        -------
+        dict
+            For each grouping factor, a table like `fixef`'s, indexed by ``level`` and ``coef``.
+        """
+        found = estimates.by_level(
+            self._regression("ranef"), self._result.draws.values, total=False
+        )
+        return {factor: self._table(each, summary, prob) for factor, each in found.items()}
+
+    def coef(self, *, summary: bool = True, prob: float = 0.95) -> dict[str, pd.DataFrame]:
+        """Each level's own coefficients: `fixef` plus `ranef`, draw by draw, laid out as `ranef`."""
+        found = estimates.by_level(self._regression("coef"), self._result.draws.values, total=True)
+        return {factor: self._table(each, summary, prob) for factor, each in found.items()}
+
+    def bayes_r2(
+        self, *, re_formula: Any = None, summary: bool = True, prob: float = 0.95
+    ) -> pd.DataFrame:
+        """The share of the response's variance that the model explains, laid out as `fixef`.
+
+        In each draw it is var(fit) / (var(fit) + var(y - fit)), where fit is the expected response.
+
+        Parameters
+        ----------
+        re_formula
+            The group terms that count as explanation: all by default, none with ``"NA"``.
+        """
+        model, values = self._regression("bayes_r2"), self._result.draws.values
+        return self._table(estimates.r_squared(model, values, re_formula), summary, prob)
+
+    def _regression(self, method: str) -> RegressionModel:
+        if not isinstance(model := self._result.model, RegressionModel):
+            raise SpecificationError(
+                f"{method}() is for regressions, and this is a latent model. Use summary()."
+            )
+        return model
+
+    def _table(self, found: estimates.Estimates, summary: bool, prob: float) -> pd.DataFrame:
+        check_probability(prob)
+        prior_only = self._result.prior_only
+        if not summary:
+            return found.frame()
+        table = found.summary(prob, robust=prior_only)
+        return table.rename_axis(columns="prior") if prior_only else table

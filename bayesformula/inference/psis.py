@@ -1,0 +1,67 @@
+"""Pareto-smoothed importance sampling for leaving each row out (Vehtari and others, 2024).
+
+The figures equal ArviZ's. ArviZ takes one row at a time and keeps a weight for every draw and
+row; this takes many rows at once and keeps three numbers for each.
+"""
+
+from math import floor, sqrt
+
+import numpy as np
+from scipy.special import exprel, softmax
+
+from bayesformula.arrays import Floats
+
+LEAST_DRAWS = 25
+"""Fewer leave no tail to fit."""
+
+
+def leave_one_out(log_lik: Floats, efficiency: float) -> Floats:
+    """Each row's elpd, in-sample log predictive density and Pareto k, stacked in that order.
+
+    ``log_lik`` runs draws by rows, and ``efficiency`` is the effective share of the draws.
+    """
+    draws = len(log_lik)
+    size = floor(3 * sqrt(draws / efficiency)) if draws * efficiency > 225 else draws // 5
+    # The least likely draws have the largest importance ratios.
+    ordered = np.array(log_lik.T, order="C")
+    ordered.partition(size, axis=1)
+    worst = np.sort(ordered[:, :size], axis=1)[:, ::-1]
+    least, most = worst[:, -1:].copy(), ordered.max(axis=1, keepdims=True)
+    with np.errstate(all="ignore"):
+        in_sample = most[:, 0] + np.log(np.exp(ordered - most).mean(axis=1))
+        body = np.exp(least - ordered[:, size:])
+        tail, shape = _smoothed(np.exp(least - worst), cutoff=body[:, :1])
+        # Outside the tail, a draw's ratio cancels its likelihood.
+        gains = np.logaddexp.reduce(np.log(tail) + (worst - least), axis=1)
+        total = np.logaddexp(np.log(draws - size), gains)
+        elpd = least[:, 0] + total - np.log(body.sum(axis=1) + tail.sum(axis=1))
+    # A row whose likelihood never changes, as under a weight of zero, is left out exactly.
+    return np.stack([elpd, in_sample, np.where(least[:, 0] == most[:, 0], 0.0, shape)])
+
+
+def _smoothed(tail: Floats, cutoff: Floats) -> tuple[Floats, Floats]:
+    """Replace rising ratios by the quantiles of a generalised Pareto, and give its shape."""
+    size = tail.shape[1]
+    shape, scale = _generalised_pareto(tail - cutoff)
+    # A weak prior about 0.5 steadies the shape of a short tail.
+    shape = (size * shape + 10 * 0.5) / (size + 10)
+    exponential = -np.log1p(-np.arange(0.5, size) / size)
+    quantiles = cutoff + scale * exponential * exprel(shape * exponential)
+    is_fitted = np.isfinite(shape) & (scale > 0)
+    smoothed = np.where(is_fitted, np.minimum(quantiles, 1), tail)
+    return smoothed, np.where(is_fitted, shape, np.inf)[:, 0]
+
+
+def _generalised_pareto(excess: Floats) -> tuple[Floats, Floats]:
+    """The shape and scale of each sorted row, by the method of Zhang and Stephens (2009)."""
+    size = excess.shape[1]
+    points = 30 + floor(sqrt(size))
+    quartile = excess[:, [floor(size / 4 - 0.5)]]
+    steps = 1 - np.sqrt(points / np.arange(0.5, points))
+    grid = 1 / excess[:, -1:] + steps / (3 * quartile)
+    terms = -grid[:, :, None] * excess[:, None, :]
+    shapes = np.log1p(terms, out=terms).mean(axis=2)
+    weights = softmax(size * (np.log(-grid / shapes) - shapes - 1), axis=1)
+    estimate = np.sum(grid * weights, axis=1, keepdims=True)
+    shape = np.log1p(-estimate * excess).mean(axis=1, keepdims=True)
+    return shape, -shape / estimate
