@@ -47,7 +47,7 @@ class LevelPosterior:
     score
         ``s``, columns by levels.
     precision
-        ``p``, a single value.
+        ``p``, for each level or for all.
     counts
         How many times each level's determinant counts.
     """
@@ -67,10 +67,14 @@ class LevelPosterior:
         self._reciprocals: list[Slots] = []
         self._centres: list[Slots] = []
         lower, size = self._lower, self._size
-        scaled = product(tape, root.entries, precision).reshape(size, size)
+        scores = [product(tape, score[c], precision) for c in range(size)]
         for b in range(size):
             rows = slice(b, root.below(b).stop)
-            half = {c: tape.linear(information[c, rows].T, scaled[rows, b]) for c in range(b, size)}
+            column = root.entries[rows, b]
+            half = {
+                c: product(tape, tape.linear(information[c, rows].T, column), precision)
+                for c in range(b, size)
+            }
             for a in range(b, size):
                 terms = [(1.0, half[c], root.entries[c, a]) for c in root.below(a)]
                 terms += [(-1.0, lower[a, k], lower[b, k]) for k in range(b)]
@@ -80,7 +84,7 @@ class LevelPosterior:
                     self._reciprocals.append(inverse_root(tape, entry, counts))
                 else:
                     lower[a, b] = product(tape, entry, self._reciprocals[b])
-            terms = [(1.0, score[c], scaled[c, b]) for c in root.below(b)]
+            terms = [(1.0, scores[c], root.entries[c, b]) for c in root.below(b)]
             terms += [(-1.0, lower[b, k], self._centres[k]) for k in range(b)]
             self._centres.append(product(tape, sum_of_products(tape, terms), self._reciprocals[b]))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesformula.arrays import Floats, Integers
+from bayesformula.arrays import Booleans, Floats, Integers
 from bayesformula.engine.elementary import log
 from bayesformula.engine.kernel import Kernel, Pointer, floats, integers, variable
 from bayesformula.engine.tape import Slots, Tape
@@ -32,6 +32,11 @@ def inverse_root(tape: Tape, x: Slots, log_weight: ArrayLike = 0.0) -> Slots:
     """``1 / sqrt(x)``, whose logarithm times ``log_weight`` is added to the log density."""
     weights = np.broadcast_to(np.asarray(log_weight, float), len(x))
     return tape.call(_inverse_root, x, weights, outputs=len(x))
+
+
+def powers(tape: Tape, x: Slots, centre: Floats, exponents: Floats, is_log: Booleans) -> Slots:
+    """``(x / centre) ** exponents``, where ``is_log`` marks values held as logarithms."""
+    return tape.call(_powers, x, centre, exponents, is_log, outputs=len(x))
 
 
 def add_dot(tape: Tape, weight: float, first: Slots, second: Slots) -> None:
@@ -94,6 +99,21 @@ def _inverse_root(backward: int, work: Pointer, table: Pointer) -> float:
             y[i] = 1 / math.sqrt(x[i])
             total -= 0.5 * weights[i] * log(x[i])
     return total
+
+
+@Kernel
+def _powers(backward: int, work: Pointer, table: Pointer) -> float:
+    x, dx = variable(work, table, 0)
+    centre, exponents, is_log = floats(table, 1), floats(table, 2), integers(table, 3)
+    y, dy = variable(work, table, 4)
+    for i in range(len(y)):
+        if backward:
+            dx[i] += dy[i] * y[i] * exponents[i] / (1.0 if is_log[i] else x[i])
+        elif is_log[i]:
+            y[i] = math.exp(exponents[i] * (x[i] - centre[i]))
+        else:
+            y[i] = (x[i] / centre[i]) ** exponents[i]
+    return 0.0
 
 
 @Kernel

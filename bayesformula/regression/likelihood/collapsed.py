@@ -84,9 +84,7 @@ class CollapsedLikelihood(PilotedLikelihood):
     ) -> None:
         factors = Factors(structure)
         first = factors.all[0]
-        super().__init__(
-            structure, priors, n_latent=factors.size - first.size, sigma=response.sigma
-        )
+        super().__init__(structure, priors, n_latent=factors.size - first.size)
         self._response, self._places = response, positions(response.predictor)
 
         root_weights = np.sqrt(response.weights)[:, None]
@@ -109,7 +107,7 @@ class CollapsedLikelihood(PilotedLikelihood):
 
     def add_to(self, tape: Tape, theta: Slots, latent: Slots) -> None:
         precision = self._response.add_normaliser(tape, theta)
-        sampled = to_effects(tape, self._conditionals, theta, latent, precision)
+        sampled = to_effects(tape, self._conditionals, theta, latent)
         given = self._given(tape, theta, sampled)
         add_dot(tape, -0.5, given, product(tape, tape.linear(self._squares, given), precision))
         self._posterior(tape, self._levels.pooled(), theta, given, precision).integrate()
@@ -119,7 +117,7 @@ class CollapsedLikelihood(PilotedLikelihood):
 
         def stages(tape: Tape, theta: Slots, latent: Slots, noise: Slots) -> Slots:
             precision = self._response.add_normaliser(tape, theta)
-            sampled = to_effects(tape, self._conditionals, theta, latent, precision)
+            sampled = to_effects(tape, self._conditionals, theta, latent)
             given = self._given(tape, theta, sampled)
             posterior = self._posterior(tape, self._levels, theta, given, precision)
             return Slots.join([posterior.effects(noise.reshape(-1, first.n_levels)), sampled])
@@ -129,8 +127,7 @@ class CollapsedLikelihood(PilotedLikelihood):
 
     def latent(self, theta: Floats, effects: Values) -> Floats:
         def stages(tape: Tape, theta: Slots, sampled: Slots) -> Slots:
-            precision = self._response.add_normaliser(tape, theta)
-            return to_coordinates(tape, self._conditionals, theta, sampled, precision)
+            return to_coordinates(tape, self._conditionals, theta, sampled)
 
         if not self._n_latent:
             return super().latent(theta, effects)
@@ -150,12 +147,7 @@ class CollapsedLikelihood(PilotedLikelihood):
 
     @cached_property
     def _conditionals(self) -> list[Conditional]:
-        if not self._n_latent:
-            return []
-        found, sigma = self._pilot.approximation, self._response.sigma
-        return approximate(self._factors, found, 1.0 if sigma is None else found.theta[sigma] ** 2)[
-            1:
-        ]
+        return approximate(self._factors, self._pilot.approximation)[1:] if self._n_latent else []
 
     def _density(self) -> Density:
         response = self._response

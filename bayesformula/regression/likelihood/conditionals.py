@@ -7,7 +7,7 @@ non-centred, whatever the SDs, and a coefficient can move without dragging its e
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,7 @@ from bayesformula.arrays import Floats, Integers
 from bayesformula.engine.levels import LevelPosterior
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.regression.likelihood.elimination import (
+    LEAST_SD,
     Elimination,
     Matrix,
     block_diagonal,
@@ -28,6 +29,7 @@ from bayesformula.regression.likelihood.elimination import (
     solve_with_prior,
 )
 from bayesformula.regression.likelihood.factors import Factor, Factors
+from bayesformula.regression.likelihood.noise import Noise
 from bayesformula.regression.likelihood.pilot import Approximation
 
 
@@ -53,12 +55,15 @@ class Conditional:
     slopes: Matrix
     reads: Integers
     mirror: Floats | None
+    noise: Noise
 
-    def posterior(self, tape: Tape, theta: Slots, later: Slots, precision: Slots) -> LevelPosterior:
+    def posterior(self, tape: Tape, theta: Slots, later: Slots) -> LevelPosterior:
         score = tape.linear(self.slopes, Slots.join([later, theta[self.reads]]), self.offset)
         root = self.factor.root(tape, theta)
         shaped = score.reshape(len(self.information), -1)
-        return LevelPosterior(tape, root, self.information, shaped, precision)
+        return LevelPosterior(
+            tape, root, self.information, shaped, self.noise.precision(tape, theta)
+        )
 
     def reflect(self, tape: Tape, effects: Slots) -> Slots:
         """Apply the reflection, which is its own inverse."""
@@ -75,7 +80,7 @@ class Conditional:
 
 
 def to_effects(
-    tape: Tape, conditionals: Sequence[Conditional], theta: Slots, latent: Slots, precision: Slots
+    tape: Tape, conditionals: Sequence[Conditional], theta: Slots, latent: Slots
 ) -> Slots:
     """The effects at some coordinates, adding the coordinates' log prior density."""
     effects, stop = Slots.join([]), len(latent)
@@ -83,42 +88,40 @@ def to_effects(
         own = latent[stop - conditional.factor.size : stop].reshape(
             len(conditional.information), -1
         )
-        found = conditional.posterior(tape, theta, effects, precision).effects(own)
+        found = conditional.posterior(tape, theta, effects).effects(own)
         effects = Slots.join([conditional.reflect(tape, found), effects])
         stop -= len(own)
     return effects
 
 
 def to_coordinates(
-    tape: Tape, conditionals: Sequence[Conditional], theta: Slots, effects: Slots, precision: Slots
+    tape: Tape, conditionals: Sequence[Conditional], theta: Slots, effects: Slots
 ) -> Slots:
     """Invert ``to_effects``."""
     parts = []
     for conditional in conditionals:
         own, effects = effects[: conditional.factor.size], effects[conditional.factor.size :]
-        posterior = conditional.posterior(tape, theta, effects, precision)
+        posterior = conditional.posterior(tape, theta, effects)
         parts.append(posterior.coordinates(conditional.reflect(tape, own)))
     return Slots.join(parts)
 
 
-def approximate(factors: Factors, pilot: Approximation, variance: float = 1.0) -> list[Conditional]:
-    """Each factor's conditional, for use with a precision of ``1 / variance`` at the centre."""
-    found = []
+def approximate(factors: Factors, pilot: Approximation) -> list[Conditional]:
+    """Each factor's conditional, found by integrating the factors out in turn."""
+    found, theta = [], pilot.theta
     reads = np.flatnonzero(pilot.coupling.any(axis=0))
     information, coupling = pilot.information, pilot.coupling[:, reads]
+    noises = dict.fromkeys(factors.all, pilot.noise)
     for factor in factors.all:
-        size, sds = factor.size, pilot.theta[factor.sds]
+        size, sds, noise = factor.size, theta[factor.sds], noises.pop(factor)
         effects, mirror = pilot.effects[factor.span], None
-        prior = np.diag(np.maximum(sds, 1e-100) ** -2.0)
+        prior = np.diag(np.maximum(sds, LEAST_SD) ** -2.0)
         if nonzeros(own := information[:size, :size]) == nonzeros(level_blocks(own, factor)):
-            elimination = Elimination.of(information, factor, pilot.theta)
-            blocks, across, remainder = (
-                elimination.blocks,
-                elimination.across,
-                elimination.remainder,
-            )
-            slopes = side_by_side(across, coupling[:size])
-            coupling = coupling[size:] - across.T @ (elimination.covariance @ coupling[:size])
+            step = Elimination.of(information, factor, theta)
+            blocks, information = step.blocks, step.remainder
+            slopes = side_by_side(step.across, coupling[:size])
+            response = step.covariance @ step.across
+            coupling = coupling[size:] - response.T @ coupling[:size]
         else:
             mirror, across = _mirror(factor.n_levels), dense(information[:size, size:])
             blocks = positive_part(_reflected_blocks(own, factor, mirror), sds)[0]
@@ -128,23 +131,45 @@ def approximate(factors: Factors, pilot: Approximation, variance: float = 1.0) -
             # regression that the whole matrix gives.
             slopes = block_diagonal(blocks + prior) @ _reflected(solved, mirror)
             effects = _reflected(effects[:, None], mirror)[:, 0]
-            removed = across.T @ solved
-            remainder = compact(information[size:, size:] - removed[:, : len(removed)])
-            coupling = coupling[size:] - removed[:, len(removed) :]
-        centre = np.concatenate([pilot.effects[factor.span.stop :], pilot.theta[reads]])
-        offset = block_diagonal(blocks + prior) @ effects + slopes @ centre
+            response = solved[:, : across.shape[1]]
+            information = compact(information[size:, size:] - across.T @ response)
+            coupling = coupling[size:] - response.T @ coupling[:size]
+        centre = np.concatenate([pilot.effects[factor.span.stop :], theta[reads]])
+        # After the levels' rows comes one for their mean, which a mirror makes the first level.
+        levels = np.arange(min(factor.n_levels, len(noise.shares)))
+        levels[0] = 0 if mirror is None else -1
         found.append(
             Conditional(
                 factor=factor,
-                information=np.ascontiguousarray(variance * blocks.transpose(1, 2, 0)),
-                offset=variance * offset,
-                slopes=-variance * slopes,
+                information=np.ascontiguousarray(blocks.transpose(1, 2, 0)),
+                offset=block_diagonal(blocks + prior) @ effects + slopes @ centre,
+                slopes=-slopes,
                 reads=reads,
                 mirror=mirror,
+                noise=replace(noise, shares=noise.shares[levels]),
             )
         )
-        information = remainder
+        for later, known in noises.items():
+            span = slice(later.start - factor.span.stop, later.span.stop - factor.span.stop)
+            shares = _shares(response[:, span], information[span, span], sds, theta[later.sds])
+            noises[later] = known.widened(theta, factor.sds, shares)
     return found
+
+
+def _shares(response: Matrix, information: Matrix, sds: Floats, later_sds: Floats) -> Floats:
+    """How much of the noise in a later factor's levels, and in their mean, each SD causes.
+
+    ``response`` is the regression of the integrated effects on the later ones.
+    """
+    width = len(later_sds)
+    n_levels = information.shape[0] // width
+    probes = sparse.vstack([sparse.eye_array(n_levels), np.ones((1, n_levels))]).T
+    probes = sparse.csr_array(sparse.kron(sparse.diags_array(later_sds), probes))
+    totals = (probes * (information @ probes)).sum(axis=0).reshape(width, -1).sum(axis=0)
+    squares, rows = (response @ probes) ** 2, response.shape[0] // len(sds)
+    parts = [squares[k * rows : (k + 1) * rows].sum(axis=0) for k in range(len(sds))]
+    caused = np.reshape(parts, (len(sds), width, -1)).sum(axis=1).T / np.maximum(sds, LEAST_SD) ** 2
+    return caused / np.where(totals > 0, totals, np.inf)[:, None]
 
 
 def _mirror(n_levels: int) -> Floats:

@@ -16,7 +16,7 @@ type Matrix = Any
 _DENSE_SHARE = 0.12
 _SMALL = 20_000
 _MOST_TO_FACTOR = 2_000
-_LEAST_SD = 1e-100
+LEAST_SD = 1e-100
 
 
 def compact(matrix: Matrix, small: int = 0) -> Matrix:
@@ -57,7 +57,7 @@ def block_diagonal(blocks: Floats) -> sparse.csr_array:
 
 def positive_part(blocks: Floats, sds: Floats) -> tuple[Floats, Floats]:
     """Information without its negative curvature, and the posterior covariance that it gives."""
-    outer = np.outer(*[np.maximum(sds, _LEAST_SD)] * 2)
+    outer = np.outer(*[np.maximum(sds, LEAST_SD)] * 2)
     values, vectors = np.linalg.eigh(blocks * outer)
     values, transposed = np.maximum(values, 0.0)[:, None, :], vectors.transpose(0, 2, 1)
     return (vectors * values) @ transposed / outer, (vectors / (1 + values)) @ transposed * outer
@@ -65,7 +65,7 @@ def positive_part(blocks: Floats, sds: Floats) -> tuple[Floats, Floats]:
 
 def solve_with_prior(information: Matrix, sds: Floats, right: Floats) -> Floats:
     """Solve ``(information + diag(sds**-2)) x = right``. A large system is solved roughly."""
-    precision = np.maximum(sds, _LEAST_SD) ** -2.0
+    precision = np.maximum(sds, LEAST_SD) ** -2.0
     if len(sds) <= _MOST_TO_FACTOR or not sparse.issparse(information):
         factor = linalg.cho_factor(dense(information) + np.diag(precision), check_finite=False)
         return linalg.cho_solve(factor, right, check_finite=False)

@@ -17,16 +17,23 @@ from bayesformula.arrays import Floats
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.likelihood.beliefs import Beliefs
 from bayesformula.regression.likelihood.columns import centred, positions
-from bayesformula.regression.likelihood.elimination import Elimination, Matrix, level_blocks
+from bayesformula.regression.likelihood.elimination import (
+    LEAST_SD,
+    Elimination,
+    Matrix,
+    level_blocks,
+)
 from bayesformula.regression.likelihood.elimination import positive_part as level_covariances
 from bayesformula.regression.likelihood.factors import Factors
 from bayesformula.regression.likelihood.guesses import guess
-from bayesformula.regression.structure import Free, Structure
+from bayesformula.regression.likelihood.noise import Noise
+from bayesformula.regression.structure import Free, Predictor, Structure
 
 type Density = Callable[[Floats, Floats], tuple[float, Floats, Floats]]
 """From theta and the predictors, a row each, to the log-likelihood and its two gradients."""
 
 _PROBE = 1e-5
+_NUDGE = 0.05
 _MOST_STEPS = 30
 _LONGEST_SCALAR_STEP = 2.0
 _SETTLED_GAIN = 0.05
@@ -47,6 +54,8 @@ class Approximation:
         The effects' covariance with ``-e``.
     information, coupling
         The likelihood's curvature among the effects, and between them and ``theta``.
+    noise
+        How the curvature changes with ``theta``. ``coupling`` leaves out that change's effect.
     prior_precision
         The curvature that the prior gave each entry of ``theta``.
     """
@@ -58,6 +67,7 @@ class Approximation:
     information: Matrix
     coupling: Floats
     prior_precision: Floats
+    noise: Noise
     is_settled: bool
 
     @property
@@ -112,6 +122,7 @@ class Pilot:
         self._guesses = guess(structure, len(priors))
         thresholds = [k for predictor in predictors.values() for k in predictor.thresholds]
         self._scalars = [k for k in (*thresholds, *unlinked) if beliefs.is_free[k]]
+        self._spreads = _spreads(structure, beliefs)
         self._places = [positions(predictor) for predictor in predictors.values()]
         self._columns = [centred(predictor) for predictor in predictors.values()]
         self._offsets = [0.0 if p.offset is None else p.offset for p in predictors.values()]
@@ -181,6 +192,9 @@ class Pilot:
         coupling = np.zeros((len(effects), len(theta)))
         coupling[:, moving] = linalg.solve_triangular(self._basis, step.coupling.T, trans="T").T
         coupling /= stretch
+        growth = self._noise(point, effects, noise)
+        scores = effects / np.maximum(theta[self._factors.sds], LEAST_SD) ** 2
+        coupling[:, growth.places] -= np.outer(scores, growth.slopes)
         # A straight line cannot follow a parameter that ranges over orders of magnitude.
         is_vague = np.linalg.norm(root, axis=1) > stretch / 4
         coupling[:, is_vague & (np.isfinite(beliefs.lower) != np.isfinite(beliefs.upper))] = 0.0
@@ -192,8 +206,28 @@ class Pilot:
             information=step.information,
             coupling=coupling,
             prior_precision=beliefs.precision_at(point) / stretch**2,
+            noise=growth,
             is_settled=bool(is_settled and np.isfinite(slopes.height)),
         )
+
+    def _noise(self, point: Floats, effects: Floats, jitter: Floats) -> Noise:
+        """See how the information about mu answers to each parameter that sets a spread."""
+        probe = _PROBE * self._guesses.units[:, None] * np.eye(len(jitter), 1)
+
+        def information(point: Floats) -> float:
+            predictors = self._predict(point, effects)
+            lower, upper = (self._slopes(point, predictors + p, jitter) for p in (0, probe))
+            return (lower.rows - upper.rows)[0].sum()
+
+        theta, stretch = self._beliefs.theta(point)
+        slopes = {}
+        for k, is_log in self._spreads.items() if list(self._designs) == [0] else ():
+            nudge = _NUDGE * (np.arange(len(point)) == k)
+            with np.errstate(all="ignore"):
+                slope = np.log(information(point + nudge) / information(point - nudge)) / _NUDGE / 2
+                slope *= 1.0 if is_log else theta[k] / stretch[k]
+            slopes[k] = slope if np.isfinite(slope) else 0.0
+        return Noise.of_rows(theta, slopes, {k for k, is_log in self._spreads.items() if is_log})
 
     def _predict(self, point: Floats, effects: Floats) -> Floats:
         parts = zip(self._columns, self._places, self._offsets, strict=True)
@@ -264,7 +298,7 @@ class Pilot:
         information, solved, gain = None, np.zeros((0, len(moving) + 1)), 0.0
         if len(effects):
             theta = beliefs.theta(point)[0]
-            sds = np.maximum(theta[self._factors.sds], 1e-100)
+            sds = np.maximum(theta[self._factors.sds], LEAST_SD)
             information = self._information(curvature.rows)
             by_effect = (
                 sum(z @ slopes.rows[k] for k, z in self._transposed.items()) - effects / sds**2
@@ -312,7 +346,7 @@ class Pilot:
     ) -> float:
         """How much of a step raises the posterior."""
         pull = beliefs.precision_at(point)
-        sds = np.maximum(beliefs.theta(point)[0][self._factors.sds], 1e-100)
+        sds = np.maximum(beliefs.theta(point)[0][self._factors.sds], LEAST_SD)
 
         def penalty(point: Floats, effects: Floats) -> float:
             return (pull @ (point - beliefs.centre) ** 2 + np.sum((effects / sds) ** 2)) / 2
@@ -364,6 +398,18 @@ class Pilot:
         change = np.where(moves & np.isfinite(blend), blend - point, 0.0)
         felt = np.abs(change) * np.minimum(1, np.sqrt(weight + pull) / 4)
         return point + change, self._signs * np.sqrt(np.maximum(noise, 0)), float(felt.max())
+
+
+def _spreads(structure: Structure, beliefs: Beliefs) -> dict[int, bool]:
+    """The positions of parameters such as sigma and shape, and whether each is a logarithm."""
+    found = {}
+    for dpar in structure.family.definition.dpars:
+        match structure.dpars[dpar.name] if dpar.lower >= 0 and dpar.upper == np.inf else None:
+            case Free(position):
+                found[position] = False
+            case Predictor(intercept=int(position)):
+                found[position] = True
+    return {k: is_log for k, is_log in found.items() if beliefs.is_free[k]}
 
 
 def _inverse_root(matrix: Floats) -> Floats:

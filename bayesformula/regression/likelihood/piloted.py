@@ -11,10 +11,12 @@ from bayesformula.arrays import Floats
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.posterior.model import Likelihood, Start
 from bayesformula.priors.resolved import Prior
+from bayesformula.regression.events import row_weights
 from bayesformula.regression.likelihood.factors import Factors
 from bayesformula.regression.likelihood.pilot import Density, Pilot
 from bayesformula.regression.likelihood.rescaling import FEW, Rescaling
-from bayesformula.regression.structure import Structure
+from bayesformula.regression.likelihood.ridge import Ridge
+from bayesformula.regression.structure import Free, Structure
 
 
 class PilotedLikelihood(Likelihood):
@@ -24,15 +26,13 @@ class PilotedLikelihood(Likelihood):
     ----------
     n_latent
         How many of the effects are sampled.
-    sigma
-        The position of an SD in proportion to which every row's error grows.
     """
 
-    def __init__(
-        self, structure: Structure, priors: Sequence[Prior], *, n_latent: int, sigma: int | None
-    ) -> None:
+    def __init__(self, structure: Structure, priors: Sequence[Prior], *, n_latent: int) -> None:
         self._structure, self._priors, self._factors = structure, priors, Factors(structure)
-        self._n_latent, self._sigma = n_latent, sigma
+        self._n_latent = n_latent
+        sigma = structure.dpars.get("sigma")
+        self._sigma = sigma.position if isinstance(sigma, Free) else None
 
     @abstractmethod
     def _density(self) -> Density:
@@ -55,6 +55,10 @@ class PilotedLikelihood(Likelihood):
 
     def arrange(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
         found, factors = self._pilot.approximation, self._factors
+        if factors.all and self._sigma is not None:
+            weights = row_weights(self._structure.response)
+            if ridge := Ridge.of(self._priors, found.theta, self._sigma, factors.all[0], weights):
+                theta = ridge.apply(tape, theta)
         loadings = {
             int(k): found.loadings[factors.sds == k] / found.theta[k]
             for factor in factors.all

@@ -22,6 +22,15 @@ FEW = 60
 _LEAST_SHARE = 0.01
 
 
+def is_unbounded(prior: Prior) -> bool:
+    return (prior.lower, prior.upper) == (-np.inf, np.inf)
+
+
+def stretchable(prior: Prior) -> bool:
+    """Whether any positive multiple of an allowed value is allowed."""
+    return (prior.lower, prior.upper) == (0, np.inf)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Rescaling:
     """A stretch of ``theta[places]`` about ``centre``, along the columns of ``axes``.
@@ -67,10 +76,7 @@ class Rescaling:
         sigma
             The position of the SD that accounts for the rest of the error, if one does.
         """
-        unbounded = [
-            np.isneginf(priors[k].lower) and np.isinf(priors[k].upper) for k in coefficients
-        ]
-        places = coefficients[np.array(unbounded, bool)]
+        places = np.array([k for k in coefficients if is_unbounded(priors[k])], np.int64)
         scales = [*loadings, *([] if sigma is None else [sigma])]
         if not len(places) or all(priors[k].is_constant for k in scales):
             return None

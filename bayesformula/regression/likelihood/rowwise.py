@@ -23,6 +23,7 @@ from bayesformula.regression.likelihood.pilot import Density
 from bayesformula.regression.likelihood.piloted import PilotedLikelihood, evaluate
 from bayesformula.regression.likelihood.propriety import Propriety
 from bayesformula.regression.likelihood.separation import require_overlap
+from bayesformula.regression.likelihood.shift import Shift
 from bayesformula.regression.rows import add_rows
 from bayesformula.regression.structure import Structure
 
@@ -37,7 +38,11 @@ class RowwiseLikelihood(PilotedLikelihood):
         for predictor in structure.predictors.values():
             propriety.require_independent(predictor, triangle(predictor, given), weights)
         require_overlap(structure, propriety)
-        super().__init__(structure, priors, n_latent=Factors(structure).size, sigma=None)
+        super().__init__(structure, priors, n_latent=Factors(structure).size)
+
+    def arrange(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
+        theta = super().arrange(tape, theta, latent)
+        return theta if self._shift is None else self._shift.apply(tape, theta)
 
     def add_to(self, tape: Tape, theta: Slots, latent: Slots) -> None:
         effects, predictors = self._effects(tape, theta, latent), {}
@@ -55,7 +60,7 @@ class RowwiseLikelihood(PilotedLikelihood):
 
     def latent(self, theta: Floats, effects: Values) -> Floats:
         def stages(tape: Tape, theta: Slots, effects: Slots) -> Slots:
-            return to_coordinates(tape, self._conditionals, theta, effects, tape.constant(1.0))
+            return to_coordinates(tape, self._conditionals, self._straight(tape, theta), effects)
 
         if not self._n_latent:
             return super().latent(theta, effects)
@@ -64,7 +69,14 @@ class RowwiseLikelihood(PilotedLikelihood):
     def _effects(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
         if not self._n_latent:
             return latent
-        return to_effects(tape, self._conditionals, theta, latent, tape.constant(1.0))
+        return to_effects(tape, self._conditionals, self._straight(tape, theta), latent)
+
+    def _straight(self, tape: Tape, theta: Slots) -> Slots:
+        return theta if self._shift is None else self._shift.straightened(tape, theta)
+
+    @cached_property
+    def _shift(self) -> Shift | None:
+        return Shift.of(self._structure, self._priors, self._pilot.approximation.theta)
 
     @cached_property
     def _conditionals(self) -> list[Conditional]:

@@ -1,0 +1,66 @@
+"""Straightening the trade between sigma and the SDs of a factor with few rows to a level.
+
+The data then fixes their total and hardly their ratio, a bent ridge on the log scale. Scaling
+them all by the best common factor for their ratios makes it straight.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bayesformula.arrays import Floats, Integers
+from bayesformula.engine.tape import Slots, Tape
+from bayesformula.engine.vectors import inverse_root, product
+from bayesformula.priors.resolved import Prior
+from bayesformula.regression.likelihood.factors import Factor
+from bayesformula.regression.likelihood.rescaling import stretchable
+
+_LEAST_SHARE = 0.3
+_LARGEST_CLASS = 8
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Ridge:
+    """The common factor's square is ``rest + weights @ (1 / (1 + sizes @ ratios**2))``."""
+
+    sigma: int
+    sds: Integers
+    sizes: Floats
+    weights: Floats
+    rest: float
+
+    @classmethod
+    def of(
+        cls, priors: Sequence[Prior], theta: Floats, sigma: int, factor: Factor, weights: Floats
+    ) -> Self | None:
+        """None unless the factor's effects use up much of the data."""
+        columns = [c for c in factor.columns if c.dpar == "mu" and stretchable(priors[c.sd])]
+        rows = np.bincount(factor.index, weights, factor.n_levels)
+        used = np.minimum(rows, len(columns)) / rows.sum()
+        if used.sum() < _LEAST_SHARE or not stretchable(priors[sigma]):
+            return None
+        # Levels with the same number of rows are alike enough to share a term.
+        classes = np.unique(np.minimum(rows.round(), _LARGEST_CLASS), return_inverse=True)[1]
+        squares = [np.bincount(classes[factor.index], weights * c.values**2) for c in columns]
+        sizes = np.column_stack(squares) / np.bincount(classes)[:, None]
+        sds = np.array([column.sd for column in columns], np.int64)
+        at_centre = 1 + sizes @ (theta[sds] / theta[sigma]) ** 2
+        return cls(
+            sigma=sigma,
+            sds=sds,
+            sizes=sizes,
+            weights=np.bincount(classes, used) * at_centre,
+            rest=max(1 - used.sum(), 0.0),
+        )
+
+    def apply(self, tape: Tape, theta: Slots) -> Slots:
+        """Scale sigma and the SDs, adding the log Jacobian."""
+        places = np.append(self.sds, self.sigma)
+        sigma = theta[self.sigma]
+        ratios = product(tape, theta[self.sds], inverse_root(tape, product(tape, sigma, sigma)))
+        roots = inverse_root(tape, tape.linear(self.sizes, product(tape, ratios, ratios), 1.0))
+        square = tape.linear(self.weights[None], product(tape, roots, roots), self.rest)
+        common = product(tape, square, inverse_root(tape, square, log_weight=-len(places)))
+        return theta.replaced(places, product(tape, theta[places], common))
