@@ -38,6 +38,9 @@ from bayesformula.regression.expressions.evaluator import Evaluator
 from bayesformula.regression.expressions.values import check_width
 from bayesformula.regression.formula import Formula
 
+SHAPING = ("trials", "trunc", "se")
+"""The additions that shape a row's distribution. The others say how its response counts."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Rows:
@@ -154,7 +157,7 @@ class Design:
         data: Any = None,
         *,
         response: bool = False,
-        additions: Collection[str] = ("trials", "trunc", "se"),
+        additions: Collection[str] = SHAPING,
         dpars: Collection[str] | None = None,
         re_formula: Any = None,
         allow_new_levels: bool = False,
@@ -174,16 +177,10 @@ class Design:
         """
         if response:
             self.require_response()
-        wanted = [dpar for dpar in self.encodings if dpars is None or dpar in dpars]
-        chosen = {
-            position: columns
-            for position, columns in enumerate(chosen_effects(self.groups, re_formula))
-            if columns.any() and self.groups[position].dpar in wanted
-        }
+        added, wanted, chosen = self._parts(additions, dpars, re_formula)
         if data is None:
             rows = replace(self.fitted, groups=tuple(self.fitted.groups[k] for k in chosen))
         else:
-            added = [name for name in self.formula.parsed.additions if name in additions]
             frame = as_frame(data, self._plan.read(response, added, wanted, chosen))
             complete, _ = complete_rows(frame, self._plan.required(response, added, wanted, chosen))
             if not len(complete):
@@ -200,6 +197,23 @@ class Design:
             )
             rows = self._rows(frame, complete, evaluator, response, added, wanted, groups)
         return replace(rows, groups=tuple(_keep(g, chosen[g.position]) for g in rows.groups))
+
+    def columns(
+        self, dpars: Collection[str], re_formula: Any, additions: Collection[str] = SHAPING
+    ) -> list[str]:
+        """The columns that ``rows`` needs for predictions."""
+        return list(self._plan.read(False, *self._parts(additions, dpars, re_formula)))
+
+    def _parts(
+        self, additions: Collection[str], dpars: Collection[str] | None, re_formula: Any
+    ) -> tuple[list[str], list[str], dict[int, Booleans]]:
+        wanted = [dpar for dpar in self.encodings if dpars is None or dpar in dpars]
+        chosen = {
+            position: columns
+            for position, columns in enumerate(chosen_effects(self.groups, re_formula))
+            if columns.any() and self.groups[position].dpar in wanted
+        }
+        return [name for name in self.formula.parsed.additions if name in additions], wanted, chosen
 
     def _rows(
         self,

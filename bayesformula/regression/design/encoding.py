@@ -207,6 +207,8 @@ class Encoder:
         if node.text == INTERCEPT:
             return Variable(node, ())
         columns = tuple(columns_read([node], self._available))
+        if node.kind == "name" and self._evaluator.has_numbers(node.value):
+            return Variable(node, columns)
         value = self._evaluator.evaluate(node)
         if not (isinstance(value, Factor) or (isinstance(value, np.ndarray) and value.ndim)):
             raise node.error(

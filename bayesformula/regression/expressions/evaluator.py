@@ -72,10 +72,10 @@ class Evaluator:
 
     def __init__(self, frame: pd.DataFrame, complete: Booleans, memory: dict[object, Any]) -> None:
         self._columns = dict(frame.items())
-        self._positions = None if complete.all() else np.flatnonzero(complete)
+        self._kept = None if complete.all() else complete
         self._memory = memory
         self._factors: dict[str, Factor] = {}
-        self.index = frame.index if self._positions is None else frame.index[self._positions]
+        self.index = frame.index if self._kept is None else frame.index[self._kept]
 
     def remember[T](self, key: object, learn: Callable[[], T]) -> T:
         if key not in self._memory:
@@ -101,6 +101,9 @@ class Evaluator:
                         value = self._operate(node, position, value)
         return value if isinstance(value, Factor | str | tuple) else np.asarray(value)
 
+    def has_numbers(self, name: str) -> bool:
+        return name in self._columns and self._columns[name].dtype.kind in "iuf"
+
     def has_levels(self, name: str) -> bool:
         return name in self._columns and self._columns[name].dtype.kind not in "biuf"
 
@@ -108,8 +111,8 @@ class Evaluator:
         """A column as a factor, whatever it was when fitted."""
         if name not in self._factors:
             factor = as_factor(self._columns[name])
-            if self._positions is not None:
-                factor = replace(factor, codes=factor.codes[self._positions])
+            if self._kept is not None:
+                factor = replace(factor, codes=factor.codes[self._kept])
                 factor = factor if factor.declared else factor.with_levels(factor.used_levels())
             self._factors[name] = factor
         return self._factors[name]
@@ -120,8 +123,9 @@ class Evaluator:
         column = self._columns[node.value]
         value: Any
         if not self.has_levels(node.value):
-            value = column.array if self._positions is None else column.array[self._positions]
-            value = np.asarray(value, dtype=bool if column.dtype.kind == "b" else None)
+            is_logical = column.dtype.kind == "b"
+            value = column.to_numpy(bool, na_value=False) if is_logical else column.to_numpy()
+            value = value if self._kept is None else value[self._kept]
         else:
             value = self.levels(node.value)
         fitted = self.remember(("column", node.value), lambda: _without_rows(value))

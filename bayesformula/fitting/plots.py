@@ -1,0 +1,148 @@
+"""``Fit``'s methods that show its draws and predictions."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from bayesformula.arrays import Floats
+from bayesformula.fitting.predictions import PredictionMethods
+from bayesformula.inference.predictions import Chosen
+from bayesformula.posterior.settings import check_count
+from bayesformula.regression.conditional import Question, conditional_effects
+from bayesformula.report.conditional import ConditionalEffects
+from bayesformula.report.summary import check_probability
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class PlotMethods(PredictionMethods):
+    """Traces, conditional effects and predictive checks."""
+
+    def plot(self, parameters: str | Iterable[str] | None = None) -> "Figure":
+        """Each parameter's density and traces: the first twelve in the summary, by default."""
+        from bayesformula.report.trace_plot import plot_draws
+
+        return plot_draws(self._result, parameters)
+
+    def conditional_effects(
+        self,
+        effects: str | Iterable[str] | None = None,
+        *,
+        conditions: Any = None,
+        int_conditions: Mapping[str, Any] | None = None,
+        method: str = "mean",
+        dpar: str | None = None,
+        categorical: bool = True,
+        prob: float = 0.95,
+        resolution: int = 100,
+        re_formula: Any = "NA",
+        allow_new_levels: bool = False,
+        ndraws: int | None = None,
+        prior: bool = False,
+        seed: int | None = None,
+    ) -> ConditionalEffects:
+        """How a prediction changes with some predictors while the others are held still.
+
+        Numbers are held at their means and factors at their first levels. The estimate is the
+        median over draws, and the band their equal-tailed interval of mass ``prob``.
+
+        Parameters
+        ----------
+        effects : str or list of str, optional
+            Up to three columns joined by ``:``. The first runs along the axis, the second takes
+            colours and the third panels. By default, each predictor and each pair that interacts.
+        conditions : dict or table, optional
+            Values to hold other predictors at. Each combination, or row, gets a panel.
+        int_conditions : dict, optional
+            The values that an effect's own variables take. By default a second number takes its
+            mean and one SD to either side.
+        method : {"mean", "median", "link", "prediction"}
+            The response's mean or median, the linear predictor, or simulated responses.
+        dpar : str, optional
+            Show this distributional parameter instead of the response.
+        categorical : bool
+            For an ordinal response, False gives the mean rating in place of the probabilities.
+        resolution : int
+            The number of points along a numerical axis.
+        re_formula, allow_new_levels, ndraws, prior, seed
+            As in `posterior_predict`, but group effects are left out by default.
+
+        Returns
+        -------
+        ConditionalEffects
+            With ``to_frame()`` and ``plot()``.
+        """
+        model = self._regression("conditional_effects")
+        check_probability(prob)
+        check_count("resolution", resolution, 2)
+        question = Question(
+            effects=effects,
+            conditions=conditions,
+            int_conditions=int_conditions,
+            dpar=dpar,
+            method=method,
+            categorical=categorical,
+            prob=prob,
+            resolution=resolution,
+            re_formula=re_formula,
+            allow_new_levels=allow_new_levels,
+        )
+        chosen = Chosen.of(self._result, ndraws, seed, prior)
+        found = conditional_effects(model, chosen.values, question, chosen.rng)
+        return ConditionalEffects(found, chosen.source, prob)
+
+    def pp_check(
+        self,
+        kind: str = "dens_overlay",
+        ndraws: int | None = None,
+        *,
+        group: str | None = None,
+        stat: str | Callable[[Floats], float] | None = None,
+        x: str | None = None,
+        log: bool | None = None,
+        newdata: Any = None,
+        re_formula: Any = None,
+        allow_new_levels: bool = False,
+        prior: bool = False,
+        seed: int | None = None,
+    ) -> "Figure":
+        """Compare the observed responses with data sets simulated from the fit.
+
+        Parameters
+        ----------
+        kind : str
+            ``"dens_overlay"``, ``"ecdf_overlay"``, ``"hist"``, ``"stat"``, ``"intervals"``, and
+            for counts or categories ``"bars"`` and ``"rootogram"``. A latent model gets a panel
+            for each observed variable, and also ``"means"``, ``"sds"`` and ``"correlations"``.
+        ndraws : int, optional
+            How many data sets to simulate: by default 50 to overlay, and 500 to summarise.
+        group : str, optional
+            A column whose levels each get a panel.
+        stat : str or callable, optional
+            For ``"stat"``: ``"mean"`` (the default), ``"median"``, ``"sd"``, ``"var"``, ``"min"``,
+            ``"max"``, ``"zeros"``, or a function from an array to a number.
+        x : str, optional
+            For ``"intervals"``: a numerical column to put along the axis.
+        log : bool, optional
+            Whether the response gets a log axis. By default it does if it spans many decades.
+        newdata, re_formula, allow_new_levels, prior, seed
+            As in `posterior_predict`.
+        """
+        from bayesformula.report.checks.comparison import Request
+        from bayesformula.report.checks.figure import pp_check
+
+        request = Request(
+            kind=kind,
+            ndraws=ndraws,
+            group=group,
+            x=x,
+            stat=stat,
+            log=log,
+            newdata=newdata,
+            re_formula=re_formula,
+            allow_new_levels=allow_new_levels,
+            prior=prior,
+            seed=seed,
+            source=self._source,
+        )
+        return pp_check(self._result, request)

@@ -1,0 +1,159 @@
+"""``Fit``'s methods that predict."""
+
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from bayesformula.fitting.regression import RegressionMethods
+from bayesformula.inference import predictions
+from bayesformula.inference.predictions import Chosen, group_options
+from bayesformula.report.summary import check_probability
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class PredictionMethods(RegressionMethods):
+    """Predictions for the fitted rows or for new ones."""
+
+    def posterior_predict(
+        self,
+        newdata: Any = None,
+        *,
+        ndraws: int | None = None,
+        re_formula: Any = None,
+        allow_new_levels: bool = False,
+        prior: bool = False,
+        seed: int | None = None,
+    ) -> "xr.DataArray":
+        """Simulate a response for each draw and row.
+
+        Parameters
+        ----------
+        newdata : table, optional
+            Rows to predict, in place of the fitted ones. A row that lacks a value gives NaN.
+        ndraws : int, optional
+            Use this many evenly spaced draws. They form one chain, and ``draw`` gives their
+            rows in `draws`.
+        re_formula : optional
+            The group effects to include: None for all, ``"NA"`` for none, or some of them,
+            such as ``"~ (1 | Subject)"``.
+        allow_new_levels : bool
+            Give each unseen level of a grouping factor one effect per draw, from the
+            distribution of such effects.
+        prior : bool
+            Use the prior draws of a fit made with ``sample_prior="yes"``.
+        seed : int, optional
+            The default is the fit's own seed, so that a call always gives the same values.
+
+        Returns
+        -------
+        xarray.DataArray
+            With dimensions ``chain``, ``draw`` and ``obs``, and for a latent model one more
+            for its observed variables. A category is given as its own number if the categories
+            are numbers, and otherwise as its place, from 1.
+        """
+        model, chosen = self._result.model, Chosen.of(self._result, ndraws, seed, prior)
+        options = group_options(model, re_formula, allow_new_levels)
+        found = model.predict(chosen.values, newdata, chosen.rng, **options)
+        return chosen.labelled("predict", *found)
+
+    def posterior_epred(
+        self,
+        newdata: Any = None,
+        *,
+        dpar: str | None = None,
+        ndraws: int | None = None,
+        re_formula: Any = None,
+        allow_new_levels: bool = False,
+        prior: bool = False,
+        seed: int | None = None,
+    ) -> "xr.DataArray":
+        """The expected response for each draw and row, or each category's probability.
+
+        ``dpar`` asks instead for a distributional parameter on its own scale. The other
+        arguments are those of `posterior_predict`.
+        """
+        model = self._regression("posterior_epred")
+        chosen = Chosen.of(self._result, ndraws, seed, prior)
+        options = group_options(model, re_formula, allow_new_levels)
+        found = model.epred(chosen.values, newdata, chosen.rng, dpar=dpar, **options)
+        return chosen.labelled("epred", *found)
+
+    def posterior_linpred(
+        self,
+        newdata: Any = None,
+        *,
+        dpar: str | None = None,
+        transform: bool = False,
+        ndraws: int | None = None,
+        re_formula: Any = None,
+        allow_new_levels: bool = False,
+        prior: bool = False,
+        seed: int | None = None,
+    ) -> "xr.DataArray":
+        """The linear predictor of ``mu``, or of ``dpar``, for each draw and row.
+
+        ``transform`` applies the inverse link. The other arguments are those of
+        `posterior_predict`.
+        """
+        model = self._regression("posterior_linpred")
+        chosen = Chosen.of(self._result, ndraws, seed, prior)
+        options = group_options(model, re_formula, allow_new_levels)
+        compute = model.epred if transform else model.linpred
+        found = compute(chosen.values, newdata, chosen.rng, dpar=dpar or "mu", **options)
+        return chosen.labelled("linpred", *found)
+
+    def log_lik(
+        self,
+        newdata: Any = None,
+        *,
+        ndraws: int | None = None,
+        re_formula: Any = None,
+        allow_new_levels: bool = False,
+        prior: bool = False,
+        seed: int | None = None,
+    ) -> "xr.DataArray":
+        """The log density of each row's response under each draw, with every constant.
+
+        The arguments are those of `posterior_predict`; ``newdata`` needs the response too.
+        """
+        model, chosen = self._result.model, Chosen.of(self._result, ndraws, seed, prior)
+        options = group_options(model, re_formula, allow_new_levels)
+        return predictions.log_lik(model, chosen, newdata, options)
+
+    def fitted(
+        self,
+        newdata: Any = None,
+        *,
+        dpar: str | None = None,
+        prob: float = 0.95,
+        ndraws: int | None = None,
+        re_formula: Any = None,
+        allow_new_levels: bool = False,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Summarise `posterior_epred` for each row, in the columns of `fixef`.
+
+        It works through a few rows at a time, so the data may be of any size.
+        """
+        check_probability(prob)
+        model, chosen = self._regression("fitted"), Chosen.of(self._result, ndraws, seed)
+        options = group_options(model, re_formula, allow_new_levels) | {"dpar": dpar}
+        return predictions.by_row(model, chosen, newdata, options, simulate=False, prob=prob)
+
+    def predict(
+        self,
+        newdata: Any = None,
+        *,
+        prob: float = 0.95,
+        ndraws: int | None = None,
+        re_formula: Any = None,
+        allow_new_levels: bool = False,
+        seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Summarise `posterior_predict` for each row, as `fitted` does the expected response."""
+        check_probability(prob)
+        model, chosen = self._regression("predict"), Chosen.of(self._result, ndraws, seed)
+        options = group_options(model, re_formula, allow_new_levels)
+        return predictions.by_row(model, chosen, newdata, options, simulate=True, prob=prob)

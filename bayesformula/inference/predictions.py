@@ -1,0 +1,125 @@
+"""A fit's draws applied to rows, as labelled arrays and as summaries by row."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayesformula.arrays import Floats, Integers
+from bayesformula.errors import SpecificationError, check_array_size
+from bayesformula.posterior.model import Axes, Model, Values
+from bayesformula.posterior.result import Result
+from bayesformula.posterior.settings import check_count
+from bayesformula.regression.estimates import Estimates
+from bayesformula.regression.model import RegressionModel
+from bayesformula.regression.predict import Quantity
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Chosen:
+    """The draws to predict from, and the generator for whatever is simulated.
+
+    ``positions`` are their rows in ``Fit.draws()``, or None for all of them.
+    """
+
+    values: Values
+    chains: int
+    positions: Integers | None
+    rng: np.random.Generator
+    source: str
+
+    @classmethod
+    def of(cls, result: Result, ndraws: int | None, seed: int | None, prior: bool = False) -> Self:
+        draws = result.prior if prior else result.draws
+        if draws is None:
+            raise SpecificationError('This fit has no prior draws. Refit with sample_prior="yes".')
+        seed = result.settings.seed if seed is None else seed
+        check_count("seed", seed, 0)
+        values, positions = draws.values, None
+        if ndraws is not None:
+            check_count("ndraws", ndraws, 1)
+            if ndraws > len(draws):
+                raise SpecificationError(f"ndraws is {ndraws}, but the fit has {len(draws)} draws.")
+            # Evenly spaced draws are the least correlated, and the same in every method.
+            positions = np.arange(ndraws) * len(draws) // ndraws
+            values = {name: array[positions] for name, array in values.items()}
+        return cls(
+            values=values,
+            chains=draws.chains if positions is None else 1,
+            positions=positions,
+            rng=np.random.default_rng(seed),
+            source="prior" if draws is result.prior else "posterior",
+        )
+
+    def labelled(self, name: str, array: Floats, axes: Axes) -> "xr.DataArray":
+        """Give an array with the draws first the dimensions ``chain``, ``draw`` and ``axes``."""
+        import xarray as xr
+
+        array = array.reshape(self.chains, len(array) // self.chains, *array.shape[1:])
+        coordinates = {
+            "chain": np.arange(self.chains),
+            "draw": np.arange(array.shape[1]) if self.positions is None else self.positions,
+            **{dimension: np.asarray(labels) for dimension, labels in axes.items()},
+        }
+        return xr.DataArray(array, coordinates, tuple(coordinates), f"{self.source}_{name}")
+
+
+def group_options(model: Model, re_formula: Any, allow_new_levels: bool) -> dict[str, Any]:
+    """The options about group effects, which only a regression takes."""
+    if isinstance(model, RegressionModel):
+        return {"re_formula": re_formula, "allow_new_levels": allow_new_levels}
+    if re_formula is not None or allow_new_levels:
+        raise SpecificationError(
+            "re_formula and allow_new_levels are for regressions, and this is a latent model."
+        )
+    return {}
+
+
+def log_lik(model: Model, chosen: Chosen, data: Any, options: dict[str, Any]) -> "xr.DataArray":
+    if isinstance(model, RegressionModel):
+        options = options | {"rng": chosen.rng}
+    pieces = model.log_lik(chosen.values, data, **options)
+    labels = model.observed(data)[1]["obs"]
+    count = len(next(iter(chosen.values.values())))
+    what = f"The log-likelihood of {len(labels):,} rows in {count:,} draws"
+    check_array_size(count * len(labels), what, "Lower ndraws; loo() works at any size.")
+    array, done = np.empty((count, len(labels))), 0
+    for piece in pieces:
+        array[:, done : done + piece.shape[1]] = piece
+        done += piece.shape[1]
+    return chosen.labelled("log_lik", array, {"obs": labels})
+
+
+def by_row(
+    model: RegressionModel,
+    chosen: Chosen,
+    data: Any,
+    options: dict[str, Any],
+    *,
+    simulate: bool,
+    prob: float,
+) -> pd.DataFrame:
+    """Summarise each row's mean, or its simulated responses, holding a few rows at a time."""
+    found = model.predictions(chosen.values, data, chosen.rng, **options)
+    index = found.rows.index if data is None else found.rows.input_index
+    if simulate and model.family.definition.kind == "categorical":
+        raise SpecificationError("Unordered categories have no mean. fitted() gives their chances.")
+    quantity: Quantity = found.draw if simulate else found.mean
+    if options.get("dpar") is not None:
+        quantity = partial(found.parameter, options["dpar"])
+    tables = []
+    for piece in found.pieces(quantity):
+        draws = piece.reshape(len(piece), -1).T
+        with np.errstate(all="ignore"):
+            estimates = Estimates(pd.RangeIndex(len(draws)), draws)
+            tables.append(estimates.summary(prob, robust=chosen.source == "prior"))
+    if piece.ndim == 3:
+        labels = [index.to_flat_index(), model.categories[-piece.shape[2] :]]
+        index = pd.MultiIndex.from_product(labels, names=["obs", "category"])
+    table = pd.concat(tables).set_axis(index)
+    return table.rename_axis(columns="prior") if chosen.source == "prior" else table

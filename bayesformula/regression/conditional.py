@@ -1,0 +1,198 @@
+"""How a prediction changes with some predictors, the others held still."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.errors import SpecificationError, listing, suggestion
+from bayesformula.posterior.model import Values
+from bayesformula.regression.grid import Grid, Grids, as_list
+from bayesformula.regression.model import RegressionModel
+
+_METHODS = {
+    **{name: name for name in ("mean", "median", "link", "prediction")},
+    "posterior_epred": "mean",
+    "posterior_linpred": "link",
+    "posterior_predict": "prediction",
+}
+_HUGE = 1e300
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Question:
+    """The arguments of ``conditional_effects`` that say what to compute."""
+
+    effects: Any
+    conditions: Any
+    int_conditions: Mapping[str, Any] | None
+    dpar: str | None
+    method: str
+    categorical: bool
+    prob: float
+    resolution: int
+    re_formula: Any
+    allow_new_levels: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Effect:
+    """The median and interval over draws at each row of a grid.
+
+    ``bands`` is lower, median and upper, by rows, by categories (a single one if there are none).
+    """
+
+    grid: Grid
+    response: str
+    quantity: str
+    categories: tuple[str, ...]
+    bands: Floats
+
+    @property
+    def name(self) -> str:
+        return ":".join(self.grid.values)
+
+
+def conditional_effects(
+    model: RegressionModel, values: Values, question: Question, rng: np.random.Generator
+) -> list[Effect]:
+    method = _method(model, question)
+    of_response = question.dpar is None and method != "link"
+    grids = Grids(model.design, _formulas(model, question.dpar, method), question.re_formula)
+    if question.effects is None:
+        effects = grids.default_effects()
+    else:
+        effects = list(dict.fromkeys(map(grids.effect, as_list(question.effects))))
+    if not effects:
+        raise SpecificationError(
+            f"There is no predictor of {question.dpar or 'the response'} to show the effect of."
+        )
+    conditions = grids.conditions(question.conditions, with_additions=of_response)
+    chosen = _chosen_values(question, effects, set(conditions[0]))
+    # As in brms, the mean of a count out of trials is a proportion unless the trials are given.
+    per_trial = method == "mean" and of_response and bool(grids.trials - set(conditions[0]))
+
+    found = []
+    tails = [(1 - question.prob) / 2, 0.5, (1 + question.prob) / 2]
+    for names in effects:
+        grid = grids.grid(
+            names, conditions, chosen, question.resolution, with_additions=of_response
+        )
+        draws, categories = _draws(model, values, grid, question, method, rng)
+        if per_trial:
+            rows = model.design.rows(grid.frame, dpars=(), re_formula="NA")
+            draws = draws / rows.additions["trials"]["x"][:, None]
+        quantity = _quantity(model, question, method) + " per trial" * per_trial
+        found.append(
+            Effect(
+                grid=grid,
+                response=model.structure.response.name,
+                quantity=quantity,
+                categories=categories,
+                bands=quantiles(draws, tails),
+            )
+        )
+    return found
+
+
+def quantiles(draws: Floats, probabilities: Any) -> Floats:
+    """Quantiles along the first axis, of draws that may have overflowed or be undefined."""
+    ordered = np.sort(np.moveaxis(np.clip(draws, -_HUGE, _HUGE), 0, -1))
+    last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=-1) - 1, 0)
+    places = last[..., None] * np.asarray(probabilities)
+    below, above = (
+        np.take_along_axis(ordered, to_whole(places).astype(np.int64), axis=-1)
+        for to_whole in (np.floor, np.ceil)
+    )
+    values = below + (above - below) * (places % 1)
+    return np.moveaxis(
+        np.where(np.abs(values) >= _HUGE, np.copysign(np.inf, values), values), -1, 0
+    )
+
+
+def _method(model: RegressionModel, question: Question) -> str:
+    if (method := _METHODS.get(str(question.method))) is None:
+        hint = suggestion(str(question.method), _METHODS, "methods")
+        raise SpecificationError(f"There is no method {question.method!r}. {hint}")
+    if question.dpar is not None and method in ("median", "prediction"):
+        raise SpecificationError(
+            f"method={method!r} describes the response. With dpar=, use 'mean' for the parameter "
+            "itself or 'link' for its linear predictor."
+        )
+    needs_order = method in ("median", "prediction") or not question.categorical
+    if needs_order and model.family.definition.kind == "categorical":
+        raise SpecificationError(
+            "Unordered categories have no mean or median. Leave out method= and categorical= to "
+            "see their probabilities."
+        )
+    return method
+
+
+def _formulas(model: RegressionModel, dpar: str | None, method: str) -> list[str]:
+    """The formulas that the quantity depends on."""
+    if dpar is None and method != "link":
+        return list(model.design.encodings)
+    predictors, dpar = model.structure.predictors, dpar or "mu"
+    named = [dpar] if dpar in model.structure.dpars else predictors
+    return list(dict.fromkeys(predictors[name].formula for name in named if name in predictors))
+
+
+def _chosen_values(
+    question: Question, effects: list[tuple[str, ...]], conditioned: set[str]
+) -> Mapping[str, Any]:
+    """``int_conditions``, refusing any value there or in ``conditions`` that would go unused."""
+    if ignored := conditioned.intersection(*effects):
+        raise SpecificationError(
+            f"conditions= cannot hold {listing(sorted(ignored))} still, because the effect varies "
+            "it. To choose the values that it takes, use int_conditions=."
+        )
+    chosen = {} if question.int_conditions is None else question.int_conditions
+    varied = dict.fromkeys(name for names in effects for name in names)
+    if not isinstance(chosen, Mapping) or not all(
+        name in varied and len(as_list(values)) for name, values in chosen.items()
+    ):
+        raise SpecificationError(
+            f"int_conditions is a dict with values for variables of the effects "
+            f"({listing(varied)}), not {chosen!r}. Hold other predictors with conditions=."
+        )
+    return chosen
+
+
+def _draws(
+    model: RegressionModel,
+    values: Values,
+    grid: Grid,
+    question: Question,
+    method: str,
+    rng: np.random.Generator,
+) -> tuple[Floats, tuple[str, ...]]:
+    """Draws by rows by categories, and those categories."""
+    options = {"re_formula": question.re_formula, "allow_new_levels": question.allow_new_levels}
+    if method in ("mean", "link"):
+        predict = model.epred if method == "mean" else model.linpred
+        draws, axes = predict(values, grid.frame, rng, dpar=question.dpar, **options)
+    else:
+        simulate = model.median if method == "median" else model.predict
+        draws, axes = simulate(values, grid.frame, rng, **options)
+    if draws.ndim == 2:
+        return draws[:, :, None], ()
+    if question.categorical:
+        return draws, tuple(axes["category"])
+    return (draws @ model.category_values)[:, :, None], ()
+
+
+def _quantity(model: RegressionModel, question: Question, method: str) -> str:
+    response, dpar = model.structure.response, question.dpar
+    if method == "link":
+        predictor = model.structure.predictors.get(dpar or "mu")
+        link = predictor.link.name if predictor and not predictor.thresholds else "identity"
+        return (dpar or "mu") if link == "identity" else f"{link}({dpar or 'mu'})"
+    if dpar is not None:
+        return dpar
+    if method == "mean" and model.family.definition.kind == "binary":
+        return f"P({response.name} = {response.categories[1]})"
+    if method == "mean" and model.categories and question.categorical:
+        return "probability"
+    return f"{'predicted' if method == 'prediction' else method} {response.name}"

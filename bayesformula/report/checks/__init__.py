@@ -1,0 +1,1 @@
+"""Predictive checks: the observed data beside data simulated from a fit."""

@@ -1,0 +1,185 @@
+"""Putting a predictive check together: its kind, panels, legend and notes."""
+
+import textwrap
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from bayesformula.arrays import Floats
+from bayesformula.errors import SpecificationError, suggestion
+from bayesformula.posterior.model import Model
+from bayesformula.posterior.result import Result
+from bayesformula.regression.conditional import quantiles
+from bayesformula.regression.model import RegressionModel
+from bayesformula.report.checks import kinds
+from bayesformula.report.checks.comparison import Comparison, Panel, Request
+from bayesformula.report.checks.moments import MOMENTS, draw_moments
+from bayesformula.report.style import POSTERIOR, PRIOR, panels, plain
+from bayesformula.report.window import Window, spans_decades
+
+_KINDS: dict[str, kinds.Kind] = {
+    "dens_overlay": kinds.density,
+    "ecdf_overlay": kinds.ecdf,
+    "hist": kinds.histogram,
+    "bars": kinds.bars,
+    "rootogram": kinds.rootogram,
+    "intervals": kinds.intervals,
+    "stat": kinds.statistic,
+}
+_ALIASES = {
+    "density": "dens_overlay",
+    "ecdf": "ecdf_overlay",
+    "histogram": "hist",
+    "statistic": "stat",
+}
+_STATISTICS: dict[str, Callable[..., Floats]] = {
+    "mean": np.mean,
+    "median": np.median,
+    "sd": lambda values, axis: np.sqrt(_STATISTICS["var"](values, axis=axis)),
+    "var": lambda values, axis: np.var(values, axis=axis, ddof=min(1, values.shape[axis] - 1)),
+    "min": np.min,
+    "max": np.max,
+    "zeros": lambda values, axis: np.mean(values == 0, axis=axis),
+}
+_OVERLAID_DRAWS, _SUMMARISED_DRAWS = 50, 500
+
+
+def pp_check(result: Result, request: Request) -> Figure:
+    kind = _kind(result.model, request)
+    count = _OVERLAID_DRAWS if kind.endswith("_overlay") else _SUMMARISED_DRAWS
+    comparison = Comparison.of(result, request, count)
+    colour = PRIOR if comparison.source == "prior" else POSTERIOR
+    if kind in MOMENTS:
+        assert comparison.observed is not None
+        figure, axes = panels(1, size=(5.6, 4.0))
+        notes = draw_moments(
+            axes[0], kind, comparison.variables, comparison.observed, comparison.simulated, colour
+        )
+    else:
+        found = comparison.panels(result.model, request)
+        figure, axes, notes = _draw_panels(result.model, request, kind, found, colour)
+    title = f"{comparison.source.capitalize()} predictive check, {len(comparison.simulated)} draws"
+    legend = figure.legend(
+        *axes[0].get_legend_handles_labels(),
+        title=title,
+        loc="outside upper center",
+        ncols=2,
+        fontsize="small",
+        frameon=False,
+    )
+    for handle in filter(None, legend.legend_handles):
+        handle.set_alpha(1)
+    if notes := notes + comparison.notes:
+        text = textwrap.fill(" ".join(notes), int(14 * figure.get_figwidth()))
+        figure.supxlabel(plain(text), fontsize="small", color="0.3")
+    return figure
+
+
+def _kind(model: Model, request: Request) -> str:
+    """The kind to draw, refusing options that it would ignore."""
+    given = str(request.kind)
+    kind = _ALIASES.get(bare := given.removesuffix("_grouped"), bare)
+    is_regression = isinstance(model, RegressionModel)
+    known = [*_KINDS, *(() if is_regression else MOMENTS)]
+    if kind not in known:
+        hint = suggestion(given, known, "kinds")
+        raise SpecificationError(f"This model has no check of the kind {given!r}. {hint}")
+    if given != bare and request.group is None:
+        raise SpecificationError(f"The kind {given!r} needs group=, the name of a column.")
+    categories = _categories(model)
+    if categories and kind in ("dens_overlay", "hist"):
+        kind = "bars"
+    if kind in ("bars", "rootogram") and not _is_discrete(model):
+        raise SpecificationError(f"The kind {kind!r} is for counts or categories. Use 'hist'.")
+    takes = {
+        "stat": kind == "stat",
+        "x": kind == "intervals",
+        "group": kind not in MOMENTS,
+        "log": kind not in ("bars", "rootogram", *MOMENTS),
+    }
+    for option, is_taken in takes.items():
+        if not is_taken and getattr(request, option) not in (None, False):
+            raise SpecificationError(f"A check of the kind {kind!r} does not take {option}=.")
+    return kind
+
+
+def _is_discrete(model: Model) -> bool:
+    return isinstance(model, RegressionModel) and model.is_discrete
+
+
+def _categories(model: Model) -> dict[float, str]:
+    if not isinstance(model, RegressionModel) or not model.structure.response.categories:
+        return {}
+    return dict(zip(model.category_values, model.structure.response.categories, strict=True))
+
+
+def _draw_panels(
+    model: Model, request: Request, kind: str, found: list[Panel], colour: str
+) -> tuple[Figure, list[Any], list[str]]:
+    if kind == "stat":
+        found = [_reduced(panel, request.stat or "mean") for panel in found]
+    may_be_log = kind not in ("bars", "rootogram") and (kind == "stat" or not _is_discrete(model))
+    looks = {
+        variable: kinds.Look(
+            window=_window([p for p in found if p.variable == variable], request.log, may_be_log),
+            colour=colour,
+            is_discrete=_is_discrete(model),
+            categories=_categories(model),
+            x=request.x,
+        )
+        for variable in dict.fromkeys(panel.variable for panel in found)
+    }
+    count = len(found)
+    columns = 2 if count == 4 else max(3, min(6, round(count**0.5)))
+    size = (5.6, 3.9) if count == 1 else (3.3, 3.1) if count <= 3 else (2.8, 2.1)
+    figure, axes = panels(count, columns=columns, size=size)
+    outside = undefined = total = 0
+    for ax, panel in zip(axes, found, strict=True):
+        window = _KINDS[kind](ax, panel, looks[panel.variable])
+        ax.set_title(plain(panel.title), fontsize="medium")
+        if count > 1 and ax.get_xscale() == "linear" and window is not None:
+            ax.locator_params(axis="x", nbins=4)
+        outside += 0 if window is None else window.outside(panel.simulated)
+        undefined += int(np.isnan(panel.simulated).sum())
+        total += panel.simulated.size
+    shares = {"off the axis": outside / total, "undefined": undefined / total}
+    notes = [
+        f"{'Under 0.1%' if share < 0.001 else format(share, '.1%')} of simulated values are {what}."
+        for what, share in shares.items()
+        if share
+    ]
+    return figure, axes, notes
+
+
+def _window(found: list[Panel], log: bool | None, may_be_log: bool) -> Window:
+    simulated = np.concatenate([panel.simulated.ravel() for panel in found])
+    observed = np.concatenate([[], *(p.observed for p in found if p.observed is not None)])
+    if log and (observed < 0).any():
+        raise SpecificationError(f"{found[0].variable} is negative in places, so has no log axis.")
+    if log is None and may_be_log and (observed > 0).all() and not (simulated < 0).any():
+        ends = quantiles(simulated[simulated > 0], [0.05, 0.95]) if (simulated > 0).any() else [1]
+        log = spans_decades(everything := np.r_[ends, observed], everything)
+    return Window.around(simulated, observed, log=bool(log))
+
+
+def _reduced(panel: Panel, stat: str | Callable[[Floats], float]) -> Panel:
+    """A panel of one column: the statistic of each data set."""
+    if callable(stat):
+        name, compute = getattr(stat, "__name__", "statistic"), partial(np.apply_along_axis, stat)
+    elif stat in tuple(_STATISTICS):
+        name, compute = stat, lambda axis, values: _STATISTICS[stat](values, axis=axis)
+    else:
+        hint = suggestion(str(stat), _STATISTICS, "statistics")
+        raise SpecificationError(f"stat must be a function or a known name, not {stat!r}. {hint}")
+    with np.errstate(all="ignore"):
+        simulated = np.asarray(compute(1, panel.simulated), dtype=np.float64)
+        observed = None if panel.observed is None else compute(1, panel.observed[None])
+    if simulated.ndim != 1:
+        raise SpecificationError("stat must give one number for an array of responses.")
+    name = {"<lambda>": "statistic", "zeros": "share of zeros"}.get(name, name)
+    variable = f"{name} of {panel.variable}"
+    return replace(panel, variable=variable, observed=observed, simulated=simulated[:, None])

@@ -1,0 +1,60 @@
+"""Checks of the means, standard deviations and correlations of several variables."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.errors import SpecificationError
+from bayesformula.report.checks.kinds import interval_marks
+from bayesformula.report.style import OBSERVED
+from bayesformula.report.window import label_levels
+
+MOMENTS = {"means": "mean", "sds": "standard deviation", "correlations": "correlation"}
+_MOST_PAIRS = 45
+
+
+def draw_moments(
+    ax: Any, kind: str, names: list[str], observed: Floats, simulated: Floats, colour: str
+) -> list[str]:
+    """Draw each variable's or pair's statistic against its simulations, and return any notes."""
+    with np.errstate(all="ignore"):
+        values = _moments(kind, np.concatenate([observed[None], simulated]))
+    notes = []
+    if kind == "correlations":
+        if len(names) < 2:
+            raise SpecificationError("A check of correlations needs two or more variables.")
+        pairs = zip(*np.triu_indices(len(names), 1), strict=True)
+        names = [f"{names[first]}, {names[second]}" for first, second in pairs]
+        if len(names) > _MOST_PAIRS:
+            misfit = np.abs(values[0] - np.nanmedian(values[1:], axis=0))
+            worst = np.sort(np.argsort(-misfit)[:_MOST_PAIRS])
+            notes.append(
+                f"The {_MOST_PAIRS} of {len(names)} pairs farthest from their simulations."
+            )
+            names, values = [names[pair] for pair in worst], values[:, worst]
+    places = np.arange(len(names))
+    interval_marks(ax, places, values[1:], colour)
+    ax.plot(places, values[0], "_", color=OBSERVED, markersize=11, mew=2, label="observed")
+    ax.figure.set_figwidth(np.clip(2 + 0.22 * len(names), 5.6, 14))
+    label_levels(ax, names, most=60)
+    ax.set_ylabel(MOMENTS[kind])
+    return notes
+
+
+def _moments(kind: str, data: Floats) -> Floats:
+    """A row for each data set. All lack the values that the first lacks."""
+    present = ~np.isnan(data[0])
+    counts = present.sum(axis=0)
+    means = np.where(present, data, 0).sum(axis=1) / counts
+    if kind == "means":
+        return means
+    centred = np.where(present, data - means[:, None], 0)
+    if kind == "sds":
+        return np.sqrt((centred**2).sum(axis=1) / (counts - 1))
+    # Entry (i, j) sums variable i over the rows that have both i and j.
+    weights = present.astype(np.float64)
+    both, sums = weights.T @ weights, centred.mT @ weights
+    squares = (centred**2).mT @ weights - sums**2 / both
+    correlations = (centred.mT @ centred - sums * sums.mT / both) / np.sqrt(squares * squares.mT)
+    return correlations[:, *np.triu_indices(len(counts), 1)]

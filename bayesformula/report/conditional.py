@@ -1,0 +1,54 @@
+"""Conditional effects as a table and a plot."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesformula.regression.conditional import Effect
+from bayesformula.regression.grid import in_words
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class ConditionalEffects:
+    """The median and interval of a prediction as some predictors vary and the rest are held."""
+
+    def __init__(self, effects: Sequence[Effect], source: str, prob: float) -> None:
+        self._effects = effects
+        self._legend = f"{source.capitalize()} median and {100 * prob:g}% interval"
+        self._source = source
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each point of each effect.
+
+        The columns are ``effect``, every predictor (varied or held), ``category`` if the
+        response has categories, ``estimate`` (the median over draws), ``lower`` and ``upper``.
+        Where a predictor has one of those names, ours gets two trailing underscores.
+        """
+        taken = {name for effect in self._effects for name in effect.grid.frame}
+        frames = []
+        for effect in self._effects:
+            _, rows, width = effect.bands.shape
+            lower, estimate, upper = effect.bands.reshape(3, -1)
+            ours = {"category": list(effect.categories) * rows} if effect.categories else {}
+            ours |= {"estimate": estimate, "lower": lower, "upper": upper}
+            frame = effect.grid.frame.take(np.repeat(np.arange(rows), width))
+            frame.insert(0, "effect" + "__" * ("effect" in taken), effect.name)
+            frames.append(frame.assign(**{k + "__" * (k in taken): v for k, v in ours.items()}))
+        return pd.concat(frames, ignore_index=True)
+
+    def plot(self) -> "Figure":
+        """A panel for each effect and condition, with the held values beneath it."""
+        from bayesformula.report.conditional_plot import plot_effects
+
+        return plot_effects(self._effects, self._legend, self._source)
+
+    def __repr__(self) -> str:
+        lines = [f"{self._legend} of {self._effects[0].quantity}, by:"]
+        for effect in self._effects:
+            held = f" (at {in_words(effect.grid.held)})" if effect.grid.held else ""
+            lines.append(f"  {effect.name}{held}")
+        return "\n".join([*lines, "See .plot() and .to_frame()."])

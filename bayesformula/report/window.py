@@ -1,0 +1,127 @@
+"""Choosing what an axis shows of draws that may be wild, and smoothing them there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from matplotlib.ticker import LogLocator
+
+from bayesformula.arrays import Floats, Integers
+from bayesformula.errors import LimitError
+from bayesformula.regression.conditional import quantiles
+from bayesformula.report.style import plain
+
+FARTHEST = 1e100
+"""Matplotlib's ticks overflow not far beyond this."""
+
+_MOST_PANELS = 100
+_BINS = 512
+_MARGIN = 128
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """A stretch of an axis. On a log axis its ends are logarithms, to base 10."""
+
+    start: float
+    stop: float
+    log: bool = False
+
+    @classmethod
+    def around(cls, draws: Floats, kept: Floats | None = None, *, log: bool = False) -> Self:
+        """Hold all of ``kept``, and ``draws`` short of a heavy tail's far reaches."""
+        scale, ends = cls(0, 1, log), []
+        if len(values := _finite(scale.position(draws))):
+            first, third = np.quantile(values, [0.25, 0.75])
+            reach = 4 * (third - first) or np.ptp(np.quantile(values, [0.01, 0.99]))
+            ends += [max(values.min(), first - reach), min(values.max(), third + reach)]
+        if kept is not None and len(values := _finite(scale.position(kept))):
+            ends += [values.min(), values.max()]
+        farthest = np.log10(FARTHEST) if log else FARTHEST
+        start, stop = np.clip([min(ends, default=0), max(ends, default=1)], -farthest, farthest)
+        if stop - start <= 1e-12 * abs(stop):
+            start, stop = start - (pad := max(abs(stop) / 100, 0.5)), stop + pad
+        return cls(float(start), float(stop), log)
+
+    def position(self, values: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            return np.log10(np.maximum(values, 0)) if self.log else values
+
+    def points(self, count: int) -> Floats:
+        """Evenly spaced values from end to end."""
+        positions = np.linspace(self.start, self.stop, count)
+        return 10**positions if self.log else positions
+
+    def widened(self, share: float) -> "Window":
+        pad = share * (self.stop - self.start)
+        return Window(self.start - pad, self.stop + pad, self.log)
+
+    def outside(self, values: Floats) -> int:
+        positions = self.position(values)
+        return int(np.count_nonzero((positions < self.start) | (positions > self.stop)))
+
+    def counts(self, values: Floats, bins: int) -> Integers:
+        """Each row's counts: below the window, in each of its bins, and above it."""
+        with np.errstate(all="ignore"):
+            share = (self.position(values) - self.start) / (self.stop - self.start)
+            places = np.clip(np.where(share == 1, bins, np.floor(share * bins) + 1), 0, bins + 1)
+        places += np.arange(len(values))[:, None] * (bins + 2)
+        flat = places[~np.isnan(places)].astype(np.int64)
+        return np.bincount(flat, minlength=len(values) * (bins + 2)).reshape(len(values), -1)
+
+    def densities(self, values: Floats, least_width: float = 0.0) -> tuple[Floats, Floats]:
+        """Points across the window, and each row's Gaussian kernel density at them."""
+        bins, step = _BINS + 2 * _MARGIN, (self.stop - self.start) / _BINS
+        counts = self.widened(_MARGIN / _BINS).counts(values, bins)
+        totals = np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        with np.errstate(all="ignore"):
+            positions = self.position(values)
+            first, third = quantiles(positions.T, [0.25, 0.75])
+            deviation = np.ma.masked_invalid(positions).std(axis=1).filled(np.nan)
+            # Silverman's rule, which leaves out the quartiles where they are tied.
+            spread = np.fmin(deviation, np.where(third > first, (third - first) / 1.34, np.nan))
+        width = np.fmax(0.9 * spread[:, None] * totals**-0.2, least_width) / step
+        width = np.clip(width, 1, _MARGIN / 3)
+        kernel = np.exp(-2 * (np.pi * np.fft.rfftfreq(bins) * width) ** 2)
+        smooth = np.fft.irfft(np.fft.rfft(counts[:, 1:-1]) * kernel)
+        # An end that no value passes may be a bound, so what was smoothed past it is folded back.
+        for side, tallies in ((smooth, counts), (smooth[:, ::-1], counts[:, ::-1])):
+            if not least_width and not tallies[:, :_MARGIN].any():
+                side[:, _MARGIN : 2 * _MARGIN] += side[:, _MARGIN - 1 :: -1]
+        smooth = smooth[:, _MARGIN:-_MARGIN]
+        return self.points(2 * _BINS + 1)[1::2], np.maximum(smooth, 0) / (totals * step)
+
+    def apply(self, ax: Any, axis: str = "x") -> None:
+        ax.set(**{f"{axis}scale": "log" if self.log else "linear"})
+        ax.set(**{f"{axis}lim": self.points(2)})
+        if self.log and self.stop - self.start < 3:
+            ticks = getattr(ax, f"{axis}axis")
+            steps = (1, 2, 5) if self.stop - self.start > 0.7 else np.arange(1, 10)
+            ticks.set_major_locator(LogLocator(subs=steps))
+            ticks.set_major_formatter("{x:g}")
+            ticks.set_minor_formatter("")
+
+
+def spans_decades(lower: Floats, upper: Floats) -> bool:
+    """Whether positive values range so widely that only a log axis can show them."""
+    least, most = np.fmin.reduce(lower, axis=None), np.fmax.reduce(upper, axis=None)
+    return bool(least >= 0 and np.any(lower > 0) and most / 1000 > least)
+
+
+def check_panel_count(count: int, remedy: str) -> None:
+    if count > _MOST_PANELS:
+        raise LimitError(f"A figure holds at most {_MOST_PANELS} panels, not {count}. {remedy}")
+
+
+def label_levels(ax: Any, labels: Sequence[str], most: int = 30) -> None:
+    """Name the places 0, 1, ... along the x axis, slanting or thinning the names to fit."""
+    places = np.arange(len(labels))[:: 1 + (len(labels) - 1) // most]
+    is_crowded = len(places) * max(len(labels[place]) + 1 for place in places) > 42
+    style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
+    ax.set_xticks(places, [plain(labels[k]) for k in places], **(style if is_crowded else {}))
+    ax.set_xlim(-0.6, len(labels) - 0.4)
+
+
+def _finite(values: Floats) -> Floats:
+    return np.clip(values[np.isfinite(values)], -FARTHEST, FARTHEST)
