@@ -8,7 +8,8 @@ import pandas as pd
 
 from bayesformula.errors import SpecificationError, listing, warn
 from bayesformula.fitting.comparison import ComparisonMethods
-from bayesformula.fitting.regression import RegressionMethods
+from bayesformula.fitting.hypotheses import HypothesisMethods
+from bayesformula.fitting.plots import PlotMethods
 from bayesformula.fitting.request import PathLike, fit_path, obtain
 from bayesformula.fitting.validation import Validation
 from bayesformula.fitting.workbench import Workbench
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class Fit(RegressionMethods, ComparisonMethods, Validation, Workbench):
+class Fit(PlotMethods, HypothesisMethods, ComparisonMethods, Validation, Workbench, Conversion):
     """A fitted model. After ``sample_prior="only"`` every method describes the prior."""
 
     def __repr__(self) -> str:
