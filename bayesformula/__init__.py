@@ -19,8 +19,10 @@ from bayesformula.errors import (
 from bayesformula.fitting.calls import fit, get_prior, load
 from bayesformula.fitting.comparison import compare
 from bayesformula.fitting.fit import Fit
+from bayesformula.fitting.hypotheses import bayes_factor
 from bayesformula.latent.matrices import Covariance
 from bayesformula.latent.sem import SEM
+from bayesformula.priors.elicitation import elicit
 from bayesformula.priors.table import PriorTable, prior
 from bayesformula.regression.formula import Formula
 from bayesformula.studies.calibration import calibrate
@@ -48,9 +50,11 @@ __all__ = [
     "SpecificationError",
     "StorageError",
     "UnsupportedError",
+    "bayes_factor",
     "calibrate",
     "compare",
     "datasets",
+    "elicit",
     "fit",
     "fit_many",
     "get_prior",

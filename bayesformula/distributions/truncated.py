@@ -78,7 +78,13 @@ class Truncated:
 
     def _log_tail(self, z: Any) -> Floats:
         """The log probability of the tail in which digits are not lost."""
-        return self._call("logsf" if self._in_upper_tail else "logcdf", z)
+        z, tail = np.asarray(z, dtype=float), "sf" if self._in_upper_tail else "cdf"
+        with np.errstate(divide="ignore"):
+            logs = np.array(np.log(self._call(tail, z)))
+        # Most of SciPy's log tails seek the median for each element. The normal's is its own.
+        if self.name == "norm" and (underflowed := logs < _LEAST_LOG_TAIL).any():
+            logs[underflowed] = self._call(f"log{tail}", z[underflowed])
+        return logs
 
     @cached_property
     def _end_tails(self) -> Floats:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesformula.errors import SpecificationError, listing, warn
 from bayesformula.fitting.comparison import ComparisonMethods
+from bayesformula.fitting.conversion import Conversion
 from bayesformula.fitting.hypotheses import HypothesisMethods
 from bayesformula.fitting.plots import PlotMethods
 from bayesformula.fitting.request import PathLike, fit_path, obtain

@@ -61,33 +61,51 @@ def split_edits(rows: Sequence[Row], fresh: "PriorTable") -> tuple[list[Row], li
         for row in rows
         if row.prior and (row.source == "user" or row.prior != own[row.address].prior)
     }
-    as_read = Resolver(own | listed, fresh.symbols)
     _check_reach(edited, listed, fresh)
+    as_built, as_read = Resolver(own, fresh.symbols), Resolver(own | listed, fresh.symbols)
     given, overrides = [], []
     for row in rows:
         default = own[row.address]
-        is_covered = not edited.isdisjoint(lineage(row.address))
-        if is_covered:
+        if row == default:
+            is_overruled = row.source == "default" and not edited.isdisjoint(lineage(row.address))
+            prior = row.prior if is_overruled else ""
+        elif not edited.isdisjoint(lineage(row.address)):
             prior = row.prior
         else:
-            is_blanked = default.prior and not row.prior
-            prior = (as_read.text(row.address) or "flat") if is_blanked else ""
-        if default.source == "user":
-            if (row.prior, row.lb, row.ub) == (default.prior, default.lb, default.ub):
-                prior = ""
-            elif row.prior != default.prior:
-                default = replace(default, prior="")
-        # With a prior on another scale, a bound that looks unchanged no longer means the same.
-        is_rescaled = as_read.text(row.address).endswith("]") and row.prior != default.prior
-        lower, upper = (
-            text if text != before or (is_rescaled and text != "0") else ""
-            for text, before in ((row.lb, default.lb), (row.ub, default.ub))
-        )
-        given.append(replace(default, lb=row.lb and default.lb, ub=row.ub and default.ub))
+            is_emptied = default.prior and not row.prior
+            prior = (as_read.text(row.address) or "flat") if is_emptied else ""
+        kept, lower, upper = _split_bounds(row, as_built, as_read, fresh)
+        given.append(kept if row.prior or kept.source == "default" else replace(kept, prior=""))
         note = row.note if prior or row.note != default.note else ""
         if prior or lower or upper or note:
             overrides.append(Row(row.address, prior, lower, upper, "user", note))
     return given, overrides
+
+
+def _split_bounds(
+    row: Row, as_built: Resolver, as_read: Resolver, fresh: "PriorTable"
+) -> tuple[Row, str, str]:
+    """The model's row without the bounds that were emptied, and the bounds that were edited."""
+    default, parameters = as_built.rows[row.address], fresh.beneath.get(row.address, ())
+    if not (default.lb or default.ub) or not parameters:
+        return default, row.lb, row.ub
+    scales = {resolver.scale(row.address, parameters[0]) for resolver in (as_built, as_read)}
+    natural = as_built.widest(row.address, parameters)
+    is_only_edit = (row.source, default.source, row.prior) == ("user", "default", "")
+    kept, edits = [], []
+    for column, end in zip(("lb", "ub"), natural, strict=True):
+        before, after = getattr(default, column), getattr(row, column)
+        is_natural = bool(before) and as_built.bound(before) == end
+        kept.append(before if after or is_natural else "")
+        # On another scale, only a bound of zero still means what it did.
+        means_the_same = len(scales) == 1 or after == "0"
+        is_contested = any(
+            as_read.text(general, column) != as_built.text(general, column)
+            for general in lineage(row.address)[1:]
+        )
+        is_left = after == before and means_the_same and not (is_contested or is_only_edit)
+        edits.append("" if is_left else after)
+    return replace(default, lb=kept[0], ub=kept[1]), edits[0], edits[1]
 
 
 def _check_reach(edited: set[Address], listed: dict[Address, Row], fresh: "PriorTable") -> None:

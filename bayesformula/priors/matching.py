@@ -93,4 +93,4 @@ def _closeness(wanted: Address, known: Address) -> float:
     # The name says most about what was meant. A class may also have been meant as a dpar or coef.
     name = 3 * ratio(wanted.coef, known.coef) if wanted.coef else 0.0
     misplaced = wanted.class_ in (known.dpar, known.coef)
-    return name + misplaced + sum(map(ratio, wanted, known))
+    return name + 2 * misplaced + sum(map(ratio, wanted, known))

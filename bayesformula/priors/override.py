@@ -75,7 +75,8 @@ def prior(
     if not (text or lower or upper or note):
         raise PriorError("This prior is empty. Give a distribution; for a flat prior, 'flat'.")
     rows = tuple(
-        Row(Address(coef=name, **fields), text, lower, upper, "user", note) for name in _names(coef)
+        Row(Address(coef=name, **fields), text, lower, upper, "user", note)
+        for name in coef_names(coef)
     )
     check_row(rows[0])
     return Override(rows)
@@ -100,7 +101,8 @@ def _as_call(row: Row) -> str:
     return f"prior({row.prior!r}, {as_arguments(row.address)}{keywords})"
 
 
-def _names(coef: Any) -> list[str]:
+def coef_names(coef: Any) -> list[str]:
+    """One name or several, as a list. A threshold may be named by its number."""
     names = list(coef) if isinstance(coef, Iterable) and not isinstance(coef, str) else [coef]
     if not names:
         raise PriorError("coef is an empty list. Leave it out to set the whole class.")

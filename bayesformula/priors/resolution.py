@@ -53,6 +53,15 @@ class Resolver:
     def bound(self, text: str) -> float:
         return parse_bound(text).value(self.symbols)
 
+    def widest(self, address: Address, parameters: Sequence[Parameter]) -> tuple[float, float]:
+        """The least and greatest values that the model allows beneath a row, on the row's scale."""
+        intervals = [
+            convert_interval(each.lower, each.upper, each.scales[0], self.scale(address, each))
+            for each in parameters
+        ]
+        lowers, uppers = zip(*(ends or (-inf, inf) for ends in intervals or [None]), strict=True)
+        return min(lowers), max(uppers)
+
     def _prior(self, parameter: Parameter) -> Prior:
         row = self.supplier(parameter.address) or self._most_general(parameter.address)
         statement = read_prior(row.prior, self.symbols)

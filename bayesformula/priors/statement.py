@@ -1,5 +1,6 @@
 """What a prior string states: a known distribution, valid arguments and perhaps a scale."""
 
+import re
 from collections.abc import Mapping
 from math import inf, isfinite
 from typing import NamedTuple
@@ -58,7 +59,7 @@ def read_prior(text: str, symbols: Mapping[str, float]) -> Statement:
     >>> read_prior("gamma(1, 0.5)[prec]", {})
     Statement(distribution=gamma(alpha, beta), arguments=(1.0, 0.5), scale='prec')
     """
-    parsed = parse_prior(text or "flat")
+    parsed = _parsed(text or "flat")
     record = _record(parsed)
     arguments = tuple(
         _argument(quantity, record, name, symbols)
@@ -73,10 +74,19 @@ def read_prior(text: str, symbols: Mapping[str, float]) -> Statement:
 
 def check_prior(text: str) -> None:
     """Check as much of a prior string as can be checked without the data."""
-    parsed = parse_prior(text)
+    parsed = _parsed(text)
     _record(parsed)
     if not any(argument.has_symbols for argument in parsed.arguments):
         read_prior(text, {})
+
+
+def _parsed(text: str) -> PriorText:
+    # These are named before parsing, because their arguments need not follow our grammar.
+    name = re.match(r"\s*(\w+)", text)
+    if name and (hint := _UNFITTED.get(name[1].casefold())):
+        problem = f"The {name[1]} prior is not supported."
+        raise UnsupportedError(Span(text, *name.span(1)).pointing(problem, hint))
+    return parse_prior(text)
 
 
 def _record(parsed: PriorText) -> Distribution:
@@ -94,12 +104,8 @@ def _record(parsed: PriorText) -> Distribution:
     return record
 
 
-def _unknown_distribution(name: Span) -> PriorError | UnsupportedError:
-    folded = name.text.casefold()
-    if folded in _UNFITTED:
-        problem = f"The {name.text} prior is not supported."
-        return UnsupportedError(name.pointing(problem, _UNFITTED[folded]))
-    if spelling := _OTHER_TOOLS.get(folded.replace("_", "")):
+def _unknown_distribution(name: Span) -> PriorError:
+    if spelling := _OTHER_TOOLS.get(name.text.casefold().replace("_", "")):
         hint = f"Priors take Stan's names: write {spelling}."
     else:
         hint = suggestion(name.text, DISTRIBUTIONS, "distributions")

@@ -3,20 +3,26 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from math import isfinite
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from bayesformula.errors import PriorError, warn
+from bayesformula.errors import PriorError, suggestion, warn
 from bayesformula.priors import binding, printing
 from bayesformula.priors.layering import layered
 from bayesformula.priors.matching import Matcher
-from bayesformula.priors.override import Bound, Coefs, Override, prior
+from bayesformula.priors.override import Bound, Coefs, Override, coef_names, prior
 from bayesformula.priors.parameters import Address, CorrelationBlock, OrderedBlock, Parameter
 from bayesformula.priors.resolution import Resolver
 from bayesformula.priors.resolved import Prior
-from bayesformula.priors.rows import COLUMNS, Row, as_arguments, lineage
+from bayesformula.priors.rows import COLUMNS, Row, as_arguments, lineage, number_text
 from bayesformula.priors.statement import read_prior
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from bayesformula.priors.description import Description
 
 __all__ = ["PriorTable", "prior"]
 
@@ -84,6 +90,43 @@ class PriorTable:
         """
         return pd.DataFrame([row.cells for row in self.rows], columns=list(COLUMNS), dtype=str)
 
+    def describe(self, prob: float = 0.95) -> "Description":
+        """Each row's central interval of mass `prob`, in the units of the response.
+
+        Under a log link, or a lognormal family, a slope is then a ratio: "times 0.82 to 1.22 per
+        unit". The result prints as a table and has ``to_frame()``.
+        """
+        from bayesformula.priors.description import Description
+
+        return Description(self, prob)
+
+    def plot(self, class_: str | None = None, *, coef: Coefs | None = None) -> "Figure":
+        """Draw each distinct prior's density, with its central 95% shaded.
+
+        An LKJ is drawn as the distribution of one of its correlations.
+
+        Parameters
+        ----------
+        class_, coef : optional
+            Draw only this class, or only these coefficients.
+        """
+        from bayesformula.priors.plot import plot_table
+
+        rows = dict.fromkeys(parameter.address for parameter in self.parameters)
+        if class_ is not None:
+            if class_ not in (classes := dict.fromkeys(row.class_ for row in rows)):
+                hint = suggestion(str(class_), classes, "classes")
+                raise PriorError(f"The table has no class {class_!r}. {hint}")
+            rows = {row: None for row in rows if row.class_ == class_}
+        if coef is None:
+            return plot_table(self, list(rows))
+        matcher, chosen = Matcher(rows, self.parameters), []
+        generals = dict.fromkeys(row._replace(coef="") for row in rows)
+        for name in coef_names(coef):
+            found = [row for each in generals for row in matcher.find(each._replace(coef=name))]
+            chosen += found or matcher.require(Address(class_ or "b", name))
+        return plot_table(self, chosen)
+
     def overridden(self, prior: Any) -> Self:
         """Apply anything that ``prior=`` takes."""
         if prior is None:
@@ -146,11 +189,29 @@ class PriorTable:
         return self
 
     def _with(self, rows: Sequence[Row]) -> Self:
-        overrides = dict(self.overrides)
-        for address, row in self._matched(rows).items():
+        overrides, matched = dict(self.overrides), self._matched(rows)
+        for address, row in matched.items():
             is_addition = not row.prior and address in overrides
             overrides[address] = _joined(overrides[address], row) if is_addition else row
-        return replace(self, overrides=overrides)._checked()
+        table = replace(self, overrides=overrides)._checked()
+        bounded = (address for address, row in matched.items() if row.lb or row.ub)
+        tightened = overrides | {key: table._within_model(overrides[key]) for key in bounded}
+        return table if tightened == overrides else replace(self, overrides=tightened)
+
+    def _within_model(self, row: Row) -> Row:
+        """Show the model's own bound in place of one that is wider, and so has no effect."""
+        least, most = self.resolver.widest(row.address, self.beneath.get(row.address, ()))
+        for column, end, sign in (("lb", least, 1), ("ub", most, -1)):
+            text = getattr(row, column)
+            value = self.resolver.bound(text) if text else end
+            if sign * value < sign * end:
+                if isfinite(value):
+                    warn(
+                        f"{column}={text} on the row {as_arguments(row.address)} lies outside what "
+                        f"the model allows, so the bound is {end:g}."
+                    )
+                row = replace(row, **{column: number_text(end)})
+        return row
 
     def _bound_to(self, given: Sequence[Row], overrides: Sequence[Row]) -> Self:
         """Replace the model's own rows. Those that the other table lacks stay as they are."""

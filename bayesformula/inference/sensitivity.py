@@ -1,0 +1,206 @@
+"""How far a posterior depends on its priors: by reweighting its draws, and by refitting."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+
+from bayesformula.arrays import Floats
+from bayesformula.engine.tape import Tape
+from bayesformula.errors import BayesFormulaError, PriorError, SpecificationError
+from bayesformula.posterior.joint_prior import JointPrior, correlation_matrices
+from bayesformula.posterior.model import Model
+from bayesformula.posterior.refits import Failure, run_all
+from bayesformula.posterior.result import Draws, Result
+from bayesformula.posterior.sampling import run
+from bayesformula.posterior.settings import Settings
+from bayesformula.priors.parameters import Address
+from bayesformula.priors.rows import label
+from bayesformula.priors.table import PriorTable
+
+THRESHOLD = 0.05
+"""The sensitivity worth a look, as Kallioinen and others (2024) recommend."""
+
+CONFLICT = "prior-data conflict"
+STRONG_PRIOR = "strong prior, weak likelihood"
+INDIRECT = "moved by other priors"
+FITTED = "fitted"
+
+_POWERS = (0.99, 1.01)
+_LEAST_DRAWS = 100
+
+type Weights = tuple[Floats, Floats] | None
+
+
+def can_power_scale(result: Result) -> bool:
+    return not result.prior_only and len(result.draws) >= _LEAST_DRAWS
+
+
+def power_scaling(result: Result) -> pd.DataFrame:
+    """Each scalar's sensitivity to a small power of its own row, all rows, and the likelihood."""
+    draws = _posterior(result)
+    if not can_power_scale(result):
+        raise SpecificationError(
+            f"Power scaling needs at least {_LEAST_DRAWS} draws, and this fit has {len(draws)}. "
+            "Raise draws=."
+        )
+    by_row = _log_prior_by_row(result)
+    row_weights = {row: _weights(draws, log_prior) for row, log_prior in by_row.items()}
+    all_priors = _weights(draws, sum(by_row.values(), np.zeros(len(draws))))
+    likelihood = _weights(draws, _log_likelihood(result))
+    priors = dict(zip((each.name for each in result.model.parameters), result.priors, strict=True))
+    lines = {}
+    for name, values in draws.scalars.items():
+        if not 0 < np.ptp(values) < np.inf:
+            continue
+        measure = partial(_sensitivity, draws.by_chain(values))
+        prior = priors.get(name)
+        own = measure(row_weights.get(prior.row)) if prior else np.nan
+        figures = own, measure(all_priors), measure(likelihood)
+        row = (label(prior.row), prior.text) if prior else ("", "")
+        lines[name] = (*row, *figures, _diagnosis(*figures))
+    columns = ["row", "prior", "own_prior", "all_priors", "likelihood", "diagnosis"]
+    return pd.DataFrame.from_dict(lines, orient="index", columns=columns).rename_axis("parameter")
+
+
+def _posterior(result: Result) -> Draws:
+    if result.posterior is None:
+        raise SpecificationError(
+            "Sensitivity is a property of a posterior, and this fit holds only the prior. "
+            'Refit with sample_prior="no".'
+        )
+    return result.posterior
+
+
+def _log_prior_by_row(result: Result) -> dict[Address, Floats]:
+    """What each row adds to the log prior density of each draw, up to a constant."""
+    joint, theta = JointPrior.of(result.model, result.priors), result.draws.theta
+    terms = [(prior.row, prior.logpdf(theta[:, k])) for k, prior in joint.independent.items()]
+    for lkj in joint.lkjs:
+        log_det = np.linalg.slogdet(correlation_matrices(theta, lkj.block)).logabsdet
+        terms.append((lkj.marginal.row, (lkj.eta - 1) * log_det))
+        terms += [(lkj.marginal.row, -lkj.marginal.logpdf(theta[:, k])) for k in lkj.own]
+    totals: dict[Address, Floats] = {}
+    for row, term in terms:
+        totals[row] = totals.get(row, 0.0) + term
+    return totals
+
+
+def _log_likelihood(result: Result) -> Floats:
+    """The log-likelihood of all the data at each draw, given any effects."""
+    model, draws = result.model, result.draws
+    if draws.effects:
+        try:
+            return sum(piece.sum(axis=1) for piece in model.log_lik(draws.values))  # type: ignore[return-value]
+        except BayesFormulaError:
+            # Summary data has no cases, so it has only the sampler's own likelihood.
+            pass
+    likelihood = model.likelihood(result.priors)
+    points = np.hstack([draws.theta, likelihood.latent(draws.theta, draws.effects)])
+    tape = Tape(points.shape[1])
+    likelihood.add_to(tape, tape.inputs[: len(result.priors)], tape.inputs[len(result.priors) :])
+    return tape.program().log_density(points)
+
+
+def _weights(draws: Draws, log_density: Floats) -> Weights:
+    """Importance weights for the two powers, or None where no power changes anything."""
+    if np.ptp(log_density) < 1e-9:
+        return None
+    centred = draws.by_chain(log_density - log_density.mean())
+    lower, upper = (
+        np.exp(array_stats.power_scale_lw(centred, alpha=power, axis=(0, 1))) for power in _POWERS
+    )
+    return lower / lower.sum(), upper / upper.sum()
+
+
+def _sensitivity(values: Floats, weights: Weights) -> float:
+    if weights is None:
+        return 0.0
+    return float(array_stats.power_scale_sense(values, *weights, *_POWERS))
+
+
+def _diagnosis(own_prior: float, all_priors: float, likelihood: float) -> str:
+    if own_prior >= THRESHOLD:
+        return CONFLICT if likelihood >= THRESHOLD else STRONG_PRIOR
+    return INDIRECT if all_priors >= THRESHOLD else ""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Refits:
+    """One model's estimates under several prior tables, the fit's own first.
+
+    Attributes
+    ----------
+    problems
+        By table, what went wrong in sampling. A table whose fit failed has no estimates.
+    """
+
+    tables: Mapping[str, PriorTable]
+    estimates: pd.DataFrame
+    problems: Mapping[str, list[str]]
+    prob: float
+
+
+def refit(result: Result, alternatives: Any, prob: float, executor: Any, progress: bool) -> Refits:
+    """Fit the model again under each alternative, with the same settings and seed."""
+    baseline = _estimates(_posterior(result), prob)
+    tables = _tables(result.table, alternatives)
+    settings = replace(result.settings, sample_prior="no", cores=1)
+    tasks = [partial(_refit, result.model, table, settings, prob) for table in tables.values()]
+    frames, problems = {FITTED: baseline}, {}
+    outcomes = run_all(tasks, executor=executor, progress=progress)
+    for name, outcome in zip(tables, outcomes, strict=True):
+        if isinstance(outcome, Failure):
+            problems[name] = [f"The fit failed. {outcome.reason}"]
+        else:
+            frames[name], problems[name] = outcome
+    spread = baseline["sd"].where(baseline["sd"] > 0)
+    shifted = {
+        name: frame.assign(shift=(frame["mean"] - baseline["mean"]) / spread)
+        for name, frame in frames.items()
+    }
+    return Refits(
+        tables={FITTED: result.table, **tables},
+        estimates=pd.concat(shifted, names=["priors", "parameter"]).reset_index(),
+        problems=problems,
+        prob=prob,
+    )
+
+
+def _tables(table: PriorTable, alternatives: Any) -> dict[str, PriorTable]:
+    if not isinstance(alternatives, Mapping) or not alternatives:
+        raise SpecificationError(
+            'Name each set of priors to compare, as in sensitivity({"wide": table}). '
+            "For power scaling, pass nothing."
+        )
+    names = [str(name) for name in alternatives]
+    if len({FITTED, *names}) <= len(names):
+        raise SpecificationError(
+            f"Each set of priors needs a name of its own, and {FITTED!r} stands for this fit's."
+        )
+    tables = {}
+    for name, prior in zip(names, alternatives.values(), strict=True):
+        try:
+            tables[name] = table.overridden(prior)
+        except PriorError as error:
+            raise PriorError(f"In the priors named {name!r}: {error}") from None
+    return tables
+
+
+def _refit(
+    model: Model, table: PriorTable, settings: Settings, prob: float
+) -> tuple[pd.DataFrame, list[str]]:
+    result = run(model, table, settings)
+    return _estimates(result.draws, prob), [*result.cautions, *result.sampling_problems]
+
+
+def _estimates(draws: Draws, prob: float) -> pd.DataFrame:
+    values = np.stack(list(draws.scalars.values()))
+    lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
+    spread = np.where(np.ptp(values, axis=1) > 0, values.std(axis=1), 0.0)
+    columns = {"mean": values.mean(axis=1), "sd": spread, "lower": lower, "upper": upper}
+    return pd.DataFrame(columns | {"rhat": draws.diagnostics.rhat}, index=list(draws.scalars))

@@ -1,0 +1,135 @@
+"""Each prior as an interval in the user's own units."""
+
+from collections.abc import Iterator
+from html import escape
+from numbers import Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from tabulate import tabulate
+
+from bayesformula.arrays import Floats
+from bayesformula.distributions.links import LINKS
+from bayesformula.errors import PriorError
+from bayesformula.priors.parameters import Address, CorrelationBlock, Parameter
+from bayesformula.priors.resolved import Prior
+from bayesformula.priors.rows import label, rounded_text
+from bayesformula.priors.scales import convert_spread, is_spread
+
+if TYPE_CHECKING:
+    from bayesformula.priors.table import PriorTable
+
+_MULTIPLIED = {"log": "times", "logit": "odds times", "logm1": "excess over 1 times"}
+
+
+class Description:
+    """The central interval of each row's prior. Prints as text, or HTML in a notebook."""
+
+    def __init__(self, table: "PriorTable", prob: float) -> None:
+        if not (isinstance(prob, Real) and 0 < prob < 1):
+            raise PriorError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
+        self._prob = prob
+        self._lines: dict[Address, tuple[str, float, float, float, str]] = {}
+        quantiles: dict[Prior, Floats] = {}
+        for parameter, prior in marginals(table):
+            if prior not in quantiles:
+                quantiles[prior] = central_quantiles(prior, prob)
+            meaning = in_words(parameter, prior, quantiles[prior])
+            self._lines.setdefault(parameter.address, (stated(prior), *quantiles[prior], meaning))
+
+    def to_frame(self) -> pd.DataFrame:
+        """A line for each row that stands for a parameter.
+
+        ``lower``, ``median`` and ``upper`` are on the scale that the prior is stated on, and
+        ``meaning`` words them in the units of the response.
+        """
+        columns = ["class", *Address._fields[1:], "prior", "lower", "median", "upper", "meaning"]
+        return pd.DataFrame([(*key, *line) for key, line in self._lines.items()], columns=columns)
+
+    def __repr__(self) -> str:
+        return self._table("plain")
+
+    def _repr_html_(self) -> str:
+        return self._table("html")
+
+    def _table(self, form: str) -> str:
+        lines = [(label(address), line[0], line[-1]) for address, line in self._lines.items()]
+        header = ["row", "prior", escape(f"central {100 * self._prob:g}%")]
+        return str(tabulate(lines, header, form, disable_numparse=True))
+
+
+def marginals(table: "PriorTable") -> Iterator[tuple[Parameter, Prior]]:
+    """Each parameter with its stated prior, an LKJ as that of one of its correlations."""
+    sizes = {
+        position: block.size
+        for block in table.blocks
+        if isinstance(block, CorrelationBlock)
+        for position in block.members
+    }
+    for k, (parameter, prior) in enumerate(zip(table.parameters, table.resolve(), strict=True)):
+        yield parameter, prior.marginal(sizes.get(k, 2)) if prior.is_lkj else prior
+
+
+def stated(prior: Prior) -> str:
+    """A prior's text, with the bounds that cut it."""
+    if prior.is_constant or not prior.is_truncated:
+        return prior.text
+    lower, upper = rounded_text(prior.lower, 6), rounded_text(prior.upper, 6)
+    if np.isinf(prior.upper):
+        return f"{prior.text} above {lower}"
+    if np.isinf(prior.lower):
+        return f"{prior.text} below {upper}"
+    return f"{prior.text} from {lower} to {upper}"
+
+
+def central_quantiles(prior: Prior, prob: float) -> Floats:
+    """The ends of the central interval with the median between them, or NaN if improper."""
+    if not prior.is_proper:
+        return np.full(3, np.nan)
+    return prior.ppf([(1 - prob) / 2, 0.5, (1 + prob) / 2])
+
+
+def in_words(parameter: Parameter, prior: Prior, quantiles: Floats) -> str:
+    """What an interval on the scale of a link says about the response."""
+    if not prior.is_proper:
+        return "any value (improper)"
+    ends = quantiles[[0, -1]]
+    link = parameter.link
+    with np.errstate(all="ignore"):
+        if is_spread(prior.scale) or parameter.address.class_ in ("sd", "sigma"):
+            sds = np.sort(convert_spread(ends, prior.scale or "sd", "sd"))
+            if link in _MULTIPLIED:
+                return f"SD {_span(sds)}: one SD is {_MULTIPLIED[link]} {_ratios(sds)}"
+            return f"SD {_span(sds)}{_on_scale(link)}"
+        if prior.scale:
+            return f"{'correlation' if prior.scale == 'cor' else 'covariance'} {_span(ends)}"
+        if parameter.is_effect:
+            if link in _MULTIPLIED:
+                return f"{_MULTIPLIED[link]} {_ratios(ends)} per unit"
+            return f"{_span(ends)} per unit{_on_scale(link)}"
+        # Across zero these two links are not monotone, so ends do not map to ends.
+        if link not in LINKS or (link in ("inverse", "sqrt") and ends[0] <= 0):
+            return f"{_span(ends)}{_on_scale(link)}"
+        return _span(np.sort(LINKS[link].inverse(ends)))
+
+
+def _on_scale(link: str) -> str:
+    return "" if link == "identity" else f" on the {link} scale"
+
+
+def _ratios(logs: Floats) -> str:
+    ratios = np.exp(logs)
+    if ratios[0] < 0.1 or ratios[1] > 10 or logs[0] == logs[1]:
+        return _span(ratios)
+    decimals = int(np.clip(1 - np.floor(np.log10(logs[1] - logs[0])), 2, 12))
+    return f"{ratios[0]:.{decimals}f} to {ratios[1]:.{decimals}f}"
+
+
+def _span(ends: Floats) -> str:
+    if ends[0] == ends[1]:
+        return f"exactly {rounded_text(ends[0], 6)}"
+    # A narrow interval far from zero needs more digits to show its width.
+    narrowness = np.nan_to_num(np.abs(ends).max() / (ends[1] - ends[0]), nan=1.0)
+    digits = max(3, 2 + int(np.log10(max(narrowness, 1.0))))
+    return " to ".join(rounded_text(end, digits) for end in ends)

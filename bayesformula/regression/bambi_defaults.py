@@ -1,0 +1,107 @@
+"""bambi's proper, auto-scaled priors as rows of the table, asked of bambi itself."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from bambi.defaults import get_default_prior
+
+from bayesformula.arrays import Floats
+from bayesformula.errors import DataError
+from bayesformula.priors.foreign import Stated, reflected
+from bayesformula.priors.rows import Row
+from bayesformula.regression.bambi_families import COMPLEMENTED, COUNTERPARTS, Counterpart
+from bayesformula.regression.bambi_formula import Writer
+from bayesformula.regression.bambi_matching import (
+    Place,
+    as_row,
+    element_of,
+    pair,
+    prior_at,
+    rounded,
+    with_defaults,
+)
+from bayesformula.regression.structure import Free, Structure
+
+if TYPE_CHECKING:
+    from bayesformula.regression.model import RegressionModel
+
+
+def bambi_rows(model: "RegressionModel", rows: Sequence[Row]) -> list[Row]:
+    """brms's rows, with bambi's prior on each parameter that bambi has."""
+    counterpart = _stand_in(model)
+    theirs, places = _ask(model, counterpart)
+    structure, defaults = model.structure, {}
+    scaled = {position: prior_at(place) for position, place in places.items()}
+    unscaled = dict(_unscaled(structure))
+    for k, position in enumerate(getattr(structure.dpars.get("mu"), "thresholds", ())):
+        unscaled[position] = element_of(theirs.parameters["threshold"].prior, (k,))
+    for name, their_name in counterpart.dpars.items():
+        if isinstance(dpar := structure.dpars.get(name), Free):
+            stated = element_of(theirs.parameters[their_name].prior)
+            found = scaled if name == "sigma" else unscaled
+            found[dpar.position] = reflected(stated, 1.0) if their_name == COMPLEMENTED else stated
+    for position, stated in (scaled | unscaled).items():
+        row = as_row(model.parameters[position], rounded(stated))
+        defaults[row.address] = replace(row, depends_on_data=position in scaled)
+    return with_defaults(rows, defaults)
+
+
+def _stand_in(model: "RegressionModel") -> Counterpart:
+    """The family to ask about. bambi scales its priors to the response only if that is normal."""
+    definition = model.family.definition
+    if not definition.on_log_scale and definition.name.casefold() in COUNTERPARTS:
+        return COUNTERPARTS[definition.name.casefold()]
+    is_scaled = definition.kind == "continuous" and (
+        definition.on_log_scale or model.family.link.name == "identity"
+    )
+    return COUNTERPARTS["gaussian" if is_scaled else "poisson"]
+
+
+def _ask(model: "RegressionModel", counterpart: Counterpart) -> tuple[Any, dict[int, Place]]:
+    is_binomial = counterpart.name in ("bernoulli", "binomial")
+    link = model.family.link.name
+    # Among links, bambi's scaling tells only logit and probit from the rest.
+    link = None if not is_binomial else link if link in ("logit", "probit") else "cloglog"
+    for is_explicit in (False, True):
+        writer = Writer(model, is_explicit)
+        formula = f"{writer.response(_response(model.structure))} ~ {writer.right_side('mu')}"
+        try:
+            theirs = writer.model(formula, family=counterpart.name, link=link)
+        except (KeyError, ValueError) as error:
+            problem = str(error)
+            continue
+        parent = theirs.parameters[theirs.family.likelihood.parent]
+        if (places := pair(model.structure, "mu", parent)) is not None:
+            return theirs, places
+        problem = "Its design differs from ours."
+    raise DataError(f"bambi gives no defaults for this model. {problem} Leave out defaults=.")
+
+
+def _response(structure: Structure) -> Floats:
+    definition, y = structure.family.definition, structure.response.y
+    if definition.has_categories:
+        # bambi's priors depend only on the number of categories, which must all be seen.
+        return np.resize(np.arange(len(structure.response.categories)), len(y)).astype(float)
+    if not definition.on_log_scale:
+        return y
+    # A hurdle's zeros are replaced, keeping the mean and SD of the other logarithms.
+    logs = np.log(y[y > 0])
+    deviations = np.zeros(len(y))
+    deviations[y > 0] = logs - logs.mean()
+    return logs.mean() + deviations * np.sqrt(len(y) / len(logs))
+
+
+def _unscaled(structure: Structure) -> Iterator[tuple[int, Stated]]:
+    """The priors of the other parameters' formulas, which bambi never scales."""
+    for name, predictor in structure.predictors.items():
+        if predictor.formula == "mu":
+            continue
+        if predictor.intercept is not None:
+            yield predictor.intercept, element_of(get_default_prior("intercept"))
+        for position in predictor.coefficients:
+            yield position, element_of(get_default_prior("common"))
+        for column in (column for block in structure.groups for column in block.columns):
+            if column.dpar == name:
+                yield column.sd, element_of(get_default_prior("group_specific").args["sigma"])

@@ -1,0 +1,131 @@
+"""Each parameter's prior against its posterior."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from arviz_stats.base import array_stats
+from matplotlib.figure import Figure
+
+from bayesformula.arrays import Floats
+from bayesformula.distributions.priors import CONSTANT
+from bayesformula.errors import SpecificationError, suggestion
+from bayesformula.posterior import prior_draws
+from bayesformula.posterior.joint_prior import JointPrior
+from bayesformula.posterior.result import Result
+from bayesformula.priors.description import marginals
+from bayesformula.priors.plot import MOST_PANELS, caption, density_panels, grid, window
+from bayesformula.priors.resolved import Prior
+from bayesformula.report.style import COLOURS, POSTERIOR, PRIOR
+
+_EFFECTIVE = COLOURS[1]
+_PRIOR_DRAWS = 8000
+# Kolmogorov's statistic, times the root of the draws, passes this by chance once in 100,000.
+_CRITICAL_DISTANCE = 2.5
+_WIDEST_VIEW = 6
+
+
+def plot_prior(result: Result, parameters: str | Iterable[str] | None) -> Figure:
+    """A panel for each parameter, on the scale that its prior is stated on."""
+    pairs = list(marginals(result.table))
+    chosen = _positions(result, parameters)
+    shown = chosen[:MOST_PANELS] if parameters is None else chosen
+    effective = _effective_draws(result)
+    figure, axes = density_panels(len(shown), len(chosen), "Choose others with parameters=.")
+    for ax, position in zip(axes, shown, strict=True):
+        parameter, prior = pairs[position]
+        caption(ax, parameter.name, prior)
+        posterior = None if result.prior_only else result.draws.theta[:, position]
+        view = _view(prior, posterior)
+        if prior.is_proper:
+            _draw_prior(ax, prior, effective[:, position], view)
+        if posterior is not None and np.ptp(posterior) > 0:
+            x, density, _ = array_stats.kde(posterior)
+            ax.plot(x, density, color=POSTERIOR, label="posterior")
+            ax.fill_between(x, density, color=POSTERIOR, alpha=0.25, lw=0)
+            # A prior with a pole at its bound must not flatten the posterior.
+            ax.set_ylim(top=min(ax.get_ylim()[1], 4 * density.max()))
+        ax.set_xlim(*view)
+        ax.set_ylim(bottom=0)
+    keys = {
+        text: handle
+        for ax in axes
+        for handle, text in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    columns = 3 if len(shown) > 1 else 1
+    figure.legend(keys.values(), keys, loc="outside upper center", ncols=columns, frameon=False)
+    return figure
+
+
+def _positions(result: Result, parameters: str | Iterable[str] | None) -> list[int]:
+    free = {
+        parameter.name: position
+        for position, parameter in enumerate(result.model.parameters)
+        if not result.priors[position].is_constant
+    }
+    names = list(free) if parameters is None else requested_names(parameters, list(free))
+    if not names:
+        raise SpecificationError("There is no parameter to plot: each is constant.")
+    return [free[name] for name in names]
+
+
+def requested_names(parameters: object, known: Sequence[str]) -> list[str]:
+    """The names that a user asked to plot, who may leave out ``b_`` and add spaces."""
+    is_list = isinstance(parameters, Iterable) and not isinstance(parameters, str)
+    wanted = list(map(str, parameters if is_list else [parameters]))  # type: ignore[arg-type]
+    if not wanted:
+        raise SpecificationError("parameters is empty. Leave it out to plot them all.")
+    names = []
+    for name in wanted:
+        bare = "".join(name.split())
+        found = next((each for each in (name, bare, f"b_{bare}") if each in known), None)
+        if found is None:
+            hint = suggestion(name, known, "parameters")
+            raise SpecificationError(f"There is no parameter {name!r} to plot. {hint}")
+        names.append(found)
+    return names
+
+
+def _effective_draws(result: Result) -> Floats:
+    """Draws under every constraint. An improper prior is held at its posterior median."""
+    if result.prior is not None:
+        return result.prior.theta
+    priors = [
+        prior
+        if prior.is_proper
+        else replace(prior, distribution=CONSTANT, arguments=(held,), lower=held, upper=held)
+        for prior, held in zip(result.priors, np.median(result.draws.theta, axis=0), strict=True)
+    ]
+    rng = np.random.default_rng(result.settings.seed)
+    return prior_draws.draw(JointPrior.of(result.model, priors), _PRIOR_DRAWS, rng)
+
+
+def _view(prior: Prior, posterior: Floats | None) -> tuple[float, float]:
+    """Both curves whole, unless the prior is so wide that the posterior would be a spike."""
+    if posterior is None:
+        return window(prior)
+    least, most = np.quantile(posterior, [0.001, 0.999])
+    width = (most - least) or 1.0
+    close = max(prior.lower, least - width / 2), min(prior.upper, most + width / 2)
+    if not prior.is_proper:
+        return close
+    left, right = window(prior)
+    whole = min(left, close[0]), max(right, close[1])
+    is_apart = most < left or least > right
+    return whole if is_apart or whole[1] - whole[0] < _WIDEST_VIEW * width else close
+
+
+def _draw_prior(ax: Any, prior: Prior, effective: Floats, view: tuple[float, float]) -> None:
+    x = np.union1d(grid(*view), np.clip(grid(*window(prior)), *grid(*view)[[0, -1]]))
+    density = np.exp(prior.logpdf(x))
+    ax.plot(x, density, color=PRIOR, label="prior", zorder=3)
+    ax.fill_between(x, density, color=PRIOR, alpha=0.2, lw=0)
+    count = len(effective)
+    distance = np.abs(prior.cdf(np.sort(effective)) - (np.arange(count) + 0.5) / count).max()
+    if distance * np.sqrt(count) > _CRITICAL_DISTANCE:
+        inside = np.count_nonzero((effective > view[0]) & (effective < view[1]))
+        hits, edges = np.histogram(effective, int(np.clip(inside // 150, 1, 30)), range=view)
+        heights = hits / count / np.diff(edges)
+        text = "effective prior, under the constraints"
+        ax.stairs(heights, edges, baseline=None, color=_EFFECTIVE, lw=1.3, label=text, zorder=4)

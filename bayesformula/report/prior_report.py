@@ -1,0 +1,169 @@
+"""An account of a fit's priors, for a paper's methods section."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from bayesformula.errors import listing
+from bayesformula.posterior.result import Result
+from bayesformula.priors.description import central_quantiles, in_words, marginals, stated
+from bayesformula.priors.parameters import Address, Parameter
+from bayesformula.priors.resolved import Prior
+from bayesformula.priors.rows import Row, label, lineage
+from bayesformula.report import document
+from bayesformula.report.document import Block, Heading, Listing, Paragraph, Table
+from bayesformula.report.sensitivity import Sensitivity
+
+_MOST_NAMED = 4
+
+
+class PriorReport:
+    """A fit's model, priors, sensitivity and computation. Its ``str`` is Markdown."""
+
+    def __init__(self, result: Result, analyses: Sequence[Sensitivity]) -> None:
+        sensitivity = [block for analysis in analyses for block in analysis.blocks()]
+        self._blocks = [
+            Heading("Prior predictive model" if result.prior_only else "Model and priors"),
+            *_model(result),
+            Heading("Priors", 3),
+            *_priors(result),
+            Heading("Sensitivity", 3),
+            *(sensitivity or [Paragraph("No sensitivity analysis was run.")]),
+            Heading("Computation", 3),
+            *_computation(result),
+        ]
+
+    def __repr__(self) -> str:
+        return self.to_markdown()
+
+    def to_markdown(self) -> str:
+        """The report as Markdown, with pipe tables."""
+        return document.to_markdown(self._blocks)
+
+    def to_html(self) -> str:
+        """The report as HTML, to open in a browser or paste into a word processor."""
+        return document.to_html(self._blocks)
+
+    _repr_html_ = to_html
+
+    def to_latex(self, *, standalone: bool = True) -> str:
+        """The report as LaTeX.
+
+        Parameters
+        ----------
+        standalone : bool
+            Give a whole document for pdfLaTeX. Otherwise give a part to input, which needs the
+            packages ``array``, ``booktabs`` and ``longtable``.
+        """
+        return document.to_latex(self._blocks, standalone)
+
+
+def _model(result: Result) -> Iterator[Block]:
+    is_latent = result.model.description()["kind"] == "latent"
+    kind = "structural equation model" if is_latent else "regression"
+    yield Paragraph(f"The analysis used a Bayesian {kind}:")
+    heading = result.model.heading()
+    width = max(map(len, heading)) + 2
+    indent = "\n" + " " * width
+    lines = (
+        f"{key + ':':<{width}}{indent.join(text.splitlines())}" for key, text in heading.items()
+    )
+    yield Listing("\n".join(lines))
+    if result.model.notes:
+        yield Paragraph(" ".join(result.model.notes))
+
+
+def _priors(result: Result) -> Iterator[Block]:
+    rows = result.table.resolver.rows
+    # Parameters share a line where they share a row, its bounds, its meaning and a note.
+    lines: dict[tuple[Address, str, str, str], list[Parameter]] = {}
+    intervals: dict[Prior, np.ndarray] = {}
+    for parameter, prior in marginals(result.table):
+        if prior not in intervals:
+            intervals[prior] = central_quantiles(prior, 0.95)
+        note = _note(rows, parameter, prior)
+        key = (prior.row, stated(prior), in_words(parameter, prior, intervals[prior]), note)
+        lines.setdefault(key, []).append(parameter)
+    yield Paragraph(
+        "Distributions have Stan's parameterisation: a normal's second argument is its SD, and a "
+        "gamma's is its rate. A prior that is cut by bounds is renormalised. Each interval is "
+        "that of the stated prior, before any constraint that ties parameters together."
+    )
+    cells = [
+        [
+            listing((each.name for each in parameters), _MOST_NAMED),
+            text,
+            meaning,
+            _source(rows[row]),
+            note,
+        ]
+        for (row, text, meaning, note), parameters in lines.items()
+    ]
+    width = 5 if any(note for *_, note in lines) else 4
+    header = ["Parameters", "Prior", "Central 95%", "Source", "Justification"]
+    yield Table(header[:width], [line[:width] for line in cells], "ccttt"[:width])
+
+    used = dict.fromkeys(row for row, *_ in lines)
+    findings = {
+        "No justification was given for": [row for row, *_, note in lines if not note],
+        "These priors depend on the data:": [row for row in used if rows[row].depends_on_data],
+        "These priors are improper:": [prior.row for prior in result.priors if not prior.is_proper],
+    }
+    for opening, addresses in findings.items():
+        if addresses := list(dict.fromkeys(addresses)):
+            yield Paragraph(f"{opening} {_rows_in_words(addresses, list(used))}.")
+
+
+def _note(rows: Mapping[Address, Row], parameter: Parameter, prior: Prior) -> str:
+    """The nearest note, leaving out those that justify a prior which this parameter lacks."""
+    covering = (rows[address] for address in lineage(parameter.address) if address in rows)
+    notes = (row.note for row in covering if row.address == prior.row or not row.prior)
+    return next(filter(None, notes), "")
+
+
+def _source(row: Row) -> str:
+    return f"{row.source}, from the data" if row.depends_on_data else row.source
+
+
+def _rows_in_words(addresses: Sequence[Address], used: Sequence[Address]) -> str:
+    """Name rows, and a whole class at once where all its many rows are among them."""
+    phrases = []
+    for class_ in dict.fromkeys(address.class_ for address in addresses):
+        chosen = [address for address in addresses if address.class_ == class_]
+        is_whole = len(chosen) == sum(address.class_ == class_ for address in used)
+        if is_whole and len(chosen) > 2:
+            phrases.append(f"all {len(chosen)} rows of class {class_}")
+        else:
+            phrases.append(listing(map(label, chosen)))
+    return "; ".join(phrases)
+
+
+def _computation(result: Result) -> Iterator[Block]:
+    settings, draws = result.settings, result.draws
+    if result.prior_only:
+        yield Paragraph(
+            f"{len(draws):,} draws were taken from the prior alone (seed {settings.seed})."
+        )
+    else:
+        yield Paragraph(
+            f"The No-U-Turn sampler ran {settings.chains} chain{'s' * (settings.chains > 1)} of "
+            f"{settings.draws:,} draws, after {settings.warmup:,} of warm-up, with a target "
+            f"acceptance rate of {settings.target_accept:g} and seed {settings.seed}. "
+            f"{_diagnostics(result)}"
+        )
+    for warning in (*result.cautions, *result.sampling_problems):
+        yield Paragraph(f"Warning: {warning}")
+    software = ", ".join(f"{name} {version}" for name, version in result.versions.items())
+    yield Paragraph(f"Software: {software}.")
+
+
+def _diagnostics(result: Result) -> str:
+    checks, divergent = result.draws.diagnostics, int(result.draws.stats["diverging"].sum())
+    divergences = f"{divergent or 'No'} transition{'s' * (divergent != 1)} diverged."
+    if np.isnan(checks.rhat).all():
+        return divergences
+    return (
+        f"The largest R-hat was {np.nanmax(checks.rhat):.3f}, and the smallest effective sample "
+        f"sizes were {np.nanmin(checks.ess_bulk):,.0f} in the bulk and "
+        f"{np.nanmin(checks.ess_tail):,.0f} in the tails. {divergences}"
+    )

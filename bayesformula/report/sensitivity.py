@@ -1,0 +1,153 @@
+"""The results of a sensitivity analysis, as tables, sentences and plots."""
+
+import textwrap
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesformula.errors import listing
+from bayesformula.inference.sensitivity import (
+    CONFLICT,
+    FITTED,
+    INDIRECT,
+    STRONG_PRIOR,
+    THRESHOLD,
+    Refits,
+)
+from bayesformula.priors.description import stated
+from bayesformula.priors.rows import label
+from bayesformula.report.document import Block, Paragraph, Table, to_html
+from bayesformula.report.text import decimals_for, number, text_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_WIDTH = 96
+_FINDINGS = {
+    CONFLICT: "The prior and the data pull in different directions for {}.",
+    STRONG_PRIOR: "The prior, more than the data, determines {}.",
+    INDIRECT: "The priors on other parameters move {}.",
+}
+
+
+class Sensitivity(ABC):
+    """Prints as text, or HTML in a notebook, and can go into a prior report."""
+
+    @abstractmethod
+    def blocks(self) -> list[Block]:
+        """The method, the table and the findings."""
+
+    def __repr__(self) -> str:
+        parts = (
+            text_table(block.header, block.rows, len(block.kinds.partition("n")[0]))
+            if isinstance(block, Table)
+            else textwrap.fill(block.text, _WIDTH)
+            for block in self.blocks()
+        )
+        return "\n\n".join(parts)
+
+    def _repr_html_(self) -> str:
+        return to_html(self.blocks())
+
+
+class PowerScaling(Sensitivity):
+    """How far each posterior moves when a prior, or the likelihood, is raised to a power."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._frame = frame
+
+    def to_frame(self) -> pd.DataFrame:
+        """A line for each scalar, with the ``row`` and ``prior`` that it takes.
+
+        ``own_prior`` is its sensitivity to that row alone, ``all_priors`` to every row at once
+        and ``likelihood`` to the data. ``diagnosis`` is empty where the first two are below 0.05.
+        """
+        return self._frame.copy()
+
+    def plot(self, parameters: str | Iterable[str] | None = None) -> "Figure":
+        """The three sensitivities of each scalar, against the threshold."""
+        from bayesformula.report.sensitivity_plot import plot_power_scaling
+
+        return plot_power_scaling(self._frame, parameters)
+
+    def blocks(self) -> list[Block]:
+        method = (
+            "Each row's prior, all priors together, and the likelihood were raised in turn to "
+            "powers near 1 by importance sampling (Kallioinen, Paananen, Bürkner and Vehtari, "
+            "2024). The figures say how fast each posterior then moves; from "
+            f"{THRESHOLD} up they deserve attention."
+        )
+        header = ["Parameter", "Prior", "Own prior", "All priors", "Likelihood", "Diagnosis"]
+        rows = [
+            [str(name), prior, *(number(figure, 3) for figure in figures), diagnosis]
+            for name, _, prior, *figures, diagnosis in self._frame.itertuples()
+        ]
+        return [Paragraph(method), Table(header, rows, "ccnnnt"), Paragraph(self._findings())]
+
+    def _findings(self) -> str:
+        sentences = []
+        for diagnosis, sentence in _FINDINGS.items():
+            if len(names := self._frame.index[self._frame["diagnosis"] == diagnosis]):
+                sentences.append(sentence.format(listing(names)))
+        return " ".join(sentences) or "No posterior is sensitive to the priors."
+
+
+class PriorComparison(Sensitivity):
+    """One model's estimates under several sets of priors."""
+
+    def __init__(self, refits: Refits) -> None:
+        self._refits = refits
+
+    def to_frame(self) -> pd.DataFrame:
+        """A line for each set of ``priors`` and each ``parameter``; this fit's is ``"fitted"``.
+
+        Beside ``mean``, ``sd``, ``lower``, ``upper`` and ``rhat`` it has ``shift``, the change
+        in the mean in this fit's posterior SDs.
+        """
+        return self._refits.estimates.copy()
+
+    def plot(self, parameters: str | Iterable[str] | None = None) -> "Figure":
+        """Each scalar's mean and interval under each set of priors."""
+        from bayesformula.report.sensitivity_plot import plot_refits
+
+        return plot_refits(self._refits, parameters)
+
+    @property
+    def problems(self) -> list[str]:
+        """What went wrong in any refit."""
+        found = self._refits.problems.items()
+        return [f"Under {name!r}: {problem}" for name, problems in found for problem in problems]
+
+    def blocks(self) -> list[Block]:
+        refits = self._refits
+        changes = [f"{name} ({self._changes(name)})" for name in refits.tables if name != FITTED]
+        method = (
+            f"The model was refitted under other priors: {'; '.join(changes)}. The table gives "
+            f"posterior means and {100 * refits.prob:g}% intervals, and the largest shift of each "
+            "mean in posterior SDs."
+        )
+        names = list(refits.estimates["priors"].unique())
+        rows = []
+        for parameter, lines in refits.estimates.groupby("parameter", sort=False):
+            decimals = decimals_for(lines["sd"].max())
+            cells = {
+                name: "{} [{}, {}]".format(*(number(figure, decimals) for figure in figures))
+                for name, *figures in lines[["priors", "mean", "lower", "upper"]].to_numpy()
+            }
+            shifts = lines["shift"].to_numpy()
+            largest = number(shifts[np.argmax(np.abs(shifts))], 2)
+            rows.append([str(parameter), *(cells.get(name, "") for name in names), largest])
+        table = Table(["Parameter", *names, "Shift"], rows, "c" + "n" * (len(names) + 1))
+        return [Paragraph(method), table, *map(Paragraph, self.problems)]
+
+    def _changes(self, name: str) -> str:
+        before, after = (self._refits.tables[key].resolve() for key in (FITTED, name))
+        changed = dict.fromkeys(
+            f"{stated(new)} on {label(new.row)}"
+            for old, new in zip(before, after, strict=True)
+            if stated(old) != stated(new)
+        )
+        return listing(changed, 8) or "the same priors"
