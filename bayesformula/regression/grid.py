@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesformula.arrays import Floats
 from bayesformula.errors import SpecificationError, check_array_size, listing, suggestion
 from bayesformula.frames import as_factor, as_frame, label
 from bayesformula.regression.design import Design, Encoding
@@ -148,15 +149,13 @@ class Grids:
             return sorted(column.unique().tolist())
         return list(as_factor(column).used_levels())
 
-    def _numbers(self, name: str) -> Any:
+    def _numbers(self, name: str) -> Floats:
         return self._data[name].to_numpy(dtype=np.float64)[self._complete]
 
     def _typical(self, name: str) -> Any:
         if self._is_factor(name):
             return self._levels(name)[0]
-        x = self._numbers(name)
-        # A centred column's mean is rounding error, which would read badly in a caption.
-        mean = 0.0 if abs(x.mean()) < 1e-9 * abs(x).max() else float(x.mean())
+        mean = _mean(self._numbers(name))
         return round(mean) if name in self.trials else mean
 
     def _varied(self, name: str, resolution: int | None) -> list[Any]:
@@ -167,7 +166,7 @@ class Grids:
         if resolution:
             values = np.linspace(x.min(), x.max(), resolution)
         elif len(values := np.unique(x)) > 3:
-            values = np.clip(x.mean() + x.std(ddof=1) * np.array([-1, 0, 1]), x.min(), x.max())
+            values = np.clip(_mean(x) + x.std(ddof=1) * np.array([-1, 0, 1]), x.min(), x.max())
         return np.unique(values.round() if name in self.trials else values).tolist()
 
 
@@ -190,6 +189,11 @@ def shown(value: Any) -> str:
     if not isinstance(value, float):
         return label(value)
     return f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def _mean(x: Floats) -> float:
+    # A centred column's mean is rounding error, which would read badly in a caption.
+    return 0.0 if abs(x.mean()) < 1e-12 * abs(x).max() else float(x.mean())
 
 
 def _used_as_levels(encoding: Encoding) -> Iterator[str]:

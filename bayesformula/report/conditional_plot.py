@@ -16,7 +16,7 @@ from bayesformula.regression.grid import in_words, shown
 from bayesformula.report.style import COLOURS, POSTERIOR, PRIOR, panels, plain
 from bayesformula.report.window import FARTHEST, check_panel_count, label_levels, spans_decades
 
-_LONGEST_LEGEND = 12
+_LONGEST_LEGEND = 24
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,30 +33,33 @@ class _Panel:
 def plot_effects(effects: Sequence[Effect], legend: str, source: str) -> Figure:
     shown_panels = [panel for effect in effects for panel in _panels(effect)]
     check_panel_count(count := len(shown_panels), "Name fewer effects or conditions.")
-    size = (5.2, 3.7) if count == 1 else (3.9, 3.1)
+    size = (5.6, 3.7) if count == 1 else (4.1, 3.1)
     figure, axes = panels(count, columns=2 if count == 4 else 3, size=size)
-    first_axes: dict[Effect, Any] = {}
-    for ax, panel in zip(axes, shown_panels, strict=True):
-        _draw(ax, panel, PRIOR if source == "prior" else POSTERIOR)
-        if (first := first_axes.setdefault(panel.effect, ax)) is not ax:
-            ax.sharey(first)
-            continue
-        if spans_decades(panel.effect.bands[0], panel.effect.bands[2]):
-            is_share = np.nanmax(panel.effect.bands) <= 1
-            ax.set_yscale("linear" if is_share else "log")
+    for effect in effects:
+        own = [(ax, p) for ax, p in zip(axes, shown_panels, strict=True) if p.effect is effect]
+        for ax, panel in own:
+            _draw(ax, panel, PRIOR if source == "prior" else POSTERIOR)
+            if ax is not own[0][0]:
+                ax.sharey(own[0][0])
+        if _is_wild(effect.bands):
+            ax.set_yscale("log")
         if 1 < len(panel.series) <= _LONGEST_LEGEND:
+            style = {"fontsize": "small", "title_fontsize": "small", "handlelength": 1.2}
+            place = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "frameon": False}
             ax.legend(
-                title=plain(panel.series_name),
-                fontsize="small",
-                title_fontsize="small",
-                ncols=1 + len(panel.series) // 5,
-                framealpha=0.7,
-                edgecolor="none",
+                title=plain(panel.series_name), ncols=1 + len(panel.series) // 13, **style, **place
             )
     if any((np.abs(effect.bands) > FARTHEST).any() for effect in effects):
         legend += f", cut off at {FARTHEST:g}"
     figure.suptitle(legend, fontsize="medium")
     return figure
+
+
+def _is_wild(bands: Floats) -> bool:
+    """Whether a plain axis would press the medians flat, and a log axis would not."""
+    if not spans_decades(bands) or np.nanmax(bands) <= 1:
+        return False
+    return bool(np.nanmax(bands) / 20 > np.nanmedian(bands[1]))
 
 
 def _panels(effect: Effect) -> Iterator[_Panel]:

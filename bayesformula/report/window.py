@@ -103,10 +103,10 @@ class Window:
             ticks.set_minor_formatter("")
 
 
-def spans_decades(lower: Floats, upper: Floats) -> bool:
-    """Whether positive values range so widely that only a log axis can show them."""
-    least, most = np.fmin.reduce(lower, axis=None), np.fmax.reduce(upper, axis=None)
-    return bool(least >= 0 and np.any(lower > 0) and most / 1000 > least)
+def spans_decades(values: Floats) -> bool:
+    """Whether values that are never negative range so widely that they need a log axis."""
+    positive = values[values > 0]
+    return bool(len(positive) and not (values < 0).any() and positive.max() / 1e3 > positive.min())
 
 
 def check_panel_count(count: int, remedy: str) -> None:

@@ -19,7 +19,7 @@ from bayesformula.report.checks import kinds
 from bayesformula.report.checks.comparison import Comparison, Panel, Request
 from bayesformula.report.checks.moments import MOMENTS, draw_moments
 from bayesformula.report.style import POSTERIOR, PRIOR, panels, plain
-from bayesformula.report.window import Window, spans_decades
+from bayesformula.report.window import FARTHEST, Window, spans_decades
 
 _KINDS: dict[str, kinds.Kind] = {
     "dens_overlay": kinds.density,
@@ -160,10 +160,17 @@ def _window(found: list[Panel], log: bool | None, may_be_log: bool) -> Window:
     observed = np.concatenate([[], *(p.observed for p in found if p.observed is not None)])
     if log and (observed < 0).any():
         raise SpecificationError(f"{found[0].variable} is negative in places, so has no log axis.")
-    if log is None and may_be_log and (observed > 0).all() and not (simulated < 0).any():
-        ends = quantiles(simulated[simulated > 0], [0.05, 0.95]) if (simulated > 0).any() else [1]
-        log = spans_decades(everything := np.r_[ends, observed], everything)
-    return Window.around(simulated, observed, log=bool(log))
+    window = Window.around(simulated, observed, log=bool(log))
+    if log or (observed < 0).any() or (simulated < 0).any() or not (simulated > 0).any():
+        return window
+    ends = quantiles(simulated[simulated > 0], [0.05, 0.95])
+    if not spans_decades(np.r_[ends, observed[observed > 0]]):
+        return window
+    if log is None and may_be_log and (observed > 0).all():
+        return Window.around(simulated, observed, log=True)
+    # Wild draws on a plain axis would squeeze everything else against zero.
+    reach = 3 * (observed.max(initial=0) or 10 * min(ends[0], FARTHEST))
+    return Window(0, reach) if window.stop > 10 * reach else window
 
 
 def _reduced(panel: Panel, stat: str | Callable[[Floats], float]) -> Panel:

@@ -14,7 +14,7 @@ from bayesformula.report.window import FARTHEST, Window, label_levels
 
 INTERVALS = "median, 50% and 90% intervals"
 _TAILS = (0.05, 0.25, 0.5, 0.75, 0.95)
-_MOST_BARS = 100
+_MOST_BARS = 200
 _MOST_INTERVALS = 500
 
 
@@ -74,13 +74,13 @@ def histogram(ax: Any, panel: Panel, look: Look) -> Window:
         window, bins = _whole_bins(window, 40)
     edges, middles = window.points(bins + 1), window.points(2 * bins + 1)[1::2]
     _counts(ax, panel, look, window, edges, middles, np.asarray)
-    ax.set_ylabel("count")
+    ax.set_ylabel("frequency")
     window.apply(ax)
     return window
 
 
 def bars(ax: Any, panel: Panel, look: Look) -> Window | None:
-    ax.set_ylabel("count")
+    ax.set_ylabel("frequency")
     if not look.categories:
         return _whole_counts(ax, panel, look, np.asarray)
     values = list(look.categories)
@@ -95,11 +95,11 @@ def bars(ax: Any, panel: Panel, look: Look) -> Window | None:
 
 
 def rootogram(ax: Any, panel: Panel, look: Look) -> Window:
-    ax.set_ylabel("square root of count")
+    ax.set_ylabel("square root of frequency")
     return _whole_counts(ax, panel, look, np.sqrt)
 
 
-def intervals(ax: Any, panel: Panel, look: Look) -> Window:
+def intervals(ax: Any, panel: Panel, look: Look) -> Window | None:
     """Without ``x``, the rows are in the order of their predictions."""
     rows = panel.simulated.shape[1]
     panel = panel.rows(np.arange(count := min(rows, _MOST_INTERVALS)) * rows // count, "")
@@ -112,8 +112,12 @@ def intervals(ax: Any, panel: Panel, look: Look) -> Window:
     some = f" ({count} of {rows:,} rows)" if count < rows else ""
     ax.set_xlabel(plain(look.x or "rank of prediction") + some)
     ax.set_ylabel(plain(panel.variable))
-    (window := look.window.widened(0.02)).apply(ax, "y")
-    return window
+    ends = quantiles(panel.simulated, [_TAILS[0], _TAILS[-1]])
+    if look.window.outside(ends):
+        look.window.widened(0.02).apply(ax, "y")
+        return look.window
+    ax.set_yscale("log" if look.window.log else "linear")
+    return None
 
 
 def statistic(ax: Any, panel: Panel, look: Look) -> Window:
