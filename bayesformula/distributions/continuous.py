@@ -10,7 +10,7 @@ from scipy import special
 from bayesformula.arrays import Floats
 from bayesformula.distributions.deferred import Tensor, incomplete, pm, pt
 from bayesformula.distributions.definition import Dpar, FamilyDefinition
-from bayesformula.distributions.links import PROBIT, UNIT_LINKS, Linked
+from bayesformula.distributions.links import PROBIT, UNIT_LINKS, Linked, log_normal_cdf
 from bayesformula.distributions.predictive import Shape, WithShortfall, log_difference
 
 SIGMA = Dpar("sigma", prior="student_t(3, 0, {scale})")
@@ -21,10 +21,6 @@ _TINY = np.finfo(float).tiny
 
 def log_normal_density(z: Floats) -> Floats:
     return -0.5 * z * z - 0.5 * log(2 * pi)
-
-
-def log_normal_cdf(z: Tensor) -> Tensor:
-    return Linked(PROBIT, z).log
 
 
 @dataclass(frozen=True)

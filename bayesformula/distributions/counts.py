@@ -126,8 +126,12 @@ def _size(shape: Linked) -> Tensor:
 def _negbinomial_density(y: Tensor, mu: Linked, shape: Linked) -> Tensor:
     size = _size(shape)
     log_ratio = mu.log - pt.log(size)
-    ways = pt.gammaln(y + size) - pt.gammaln(size) - pt.gammaln(y + 1)
-    return ways + y * log_ratio - (y + size) * pt.softplus(log_ratio)
+    return y * log_ratio - (y + size) * pt.softplus(log_ratio)
+
+
+def _negbinomial_base(y: Tensor, shape: Linked, **unused: Linked) -> Tensor:
+    """Nothing at y = 0, so it also serves with zero inflation."""
+    return pt.gammaln(y + _size(shape)) - pt.gammaln(_size(shape)) - pt.gammaln(y + 1)
 
 
 NEGBINOMIAL = FamilyDefinition(
@@ -140,6 +144,7 @@ NEGBINOMIAL = FamilyDefinition(
     likelihood=lambda mu, shape: pm.NegativeBinomial.dist(mu=mu, alpha=shape),
     predictive=NegativeBinomial,
     log_density=_negbinomial_density,
+    log_base=_negbinomial_base,
     log_cdf=lambda y, mu, shape: pt.log(
         incomplete.beta(_size(shape), y + 1, 1 / (1 + mu.value / _size(shape)))
     ),

@@ -11,7 +11,7 @@ from bayesformula.distributions.predictive import Predictive, SciPyPredictive
 from bayesformula.errors import SpecificationError, listing, suggestion
 
 type Kind = Literal["continuous", "count", "binary", "ordinal", "categorical"]
-type Part = Literal["density", "cdf", "sf"]
+type Part = Literal["density", "kernel", "base", "cdf", "sf"]
 
 _ADDITIONS = ("trials", "se", "cens", "trunc")
 
@@ -93,6 +93,9 @@ class FamilyDefinition:
     log_density, log_cdf, log_sf : callable, optional
         PyTensor expressions to use in place of PyMC's, where those are slow, inaccurate or
         absent. They take ``y`` first, and each parameter as a ``Linked``.
+    log_base : callable, optional
+        A costly term that ``log_density`` leaves out, which takes everything but ``mu``. It is
+        computed once for each distinct y where the other parameters have no formula.
     """
 
     name: str
@@ -111,6 +114,7 @@ class FamilyDefinition:
     log_density: Callable[..., Tensor] | None = None
     log_cdf: Callable[..., Tensor] | None = None
     log_sf: Callable[..., Tensor] | None = None
+    log_base: Callable[..., Tensor] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.links, str) or not self.links:
@@ -125,6 +129,8 @@ class FamilyDefinition:
         names = [dpar.name for dpar in self.dpars]
         if len(set(names)) < len(names):
             raise SpecificationError(f"The parameters {listing(names)} need different names.")
+        if self.log_base and not self.log_density:
+            raise SpecificationError("log_base is what log_density leaves out, so give both.")
         if "se" in self.additions and "sigma" not in names:
             raise SpecificationError("se() adds to a parameter called sigma, and there is none.")
 
@@ -144,10 +150,18 @@ class FamilyDefinition:
         return SciPyPredictive(self.predictive, parameters, is_count=self.kind != "continuous")
 
     def symbolic(self, part: Part, y: Tensor, **parameters: Linked | Tensor) -> Tensor:
-        """The log of the density, of P(Y <= y) or of P(Y > y), as a PyTensor expression."""
-        if own := {"density": self.log_density, "cdf": self.log_cdf, "sf": self.log_sf}[part]:
+        """The log of the density, of P(Y <= y) or of P(Y > y), as a PyTensor expression.
+
+        The density is the ``"kernel"`` times the ``"base"``.
+        """
+        if part == "density":
+            return self.symbolic("kernel", y, **parameters) + self.symbolic("base", y, **parameters)
+        if part == "base":
+            del parameters["mu"]
+            return self.log_base(y, **parameters) if self.log_base else 0.0
+        if own := {"kernel": self.log_density, "cdf": self.log_cdf, "sf": self.log_sf}[part]:
             return own(y, **parameters)
-        derive = {"density": pm.logp, "cdf": pm.logcdf, "sf": pm.logccdf}[part]
+        derive = {"kernel": pm.logp, "cdf": pm.logcdf, "sf": pm.logccdf}[part]
         return derive(self.likelihood(**values_of(parameters)), y)
 
 

@@ -19,7 +19,7 @@ def log_probability(
     dpars: Mapping[str, Linked],
     additions: Mapping[str, Tensor],
 ) -> Tensor:
-    """A family's ``"density"``, ``"cdf"`` or ``"sf"`` at a point, or its mass ``"between"`` two."""
+    """A ``Part`` of a family at a point, or its mass ``"between"`` two."""
     parameters = with_additions(dpars, additions)
 
     def at(which: Part, point: Tensor) -> Tensor:
@@ -40,7 +40,7 @@ def log_probability(
     else:
         value = at(cast(Part, part), *points)
     mu, (least, most) = dpars["mu"], family.mu_range
-    if mu.link.lower < least or mu.link.upper > most:
+    if part != "base" and (mu.link.lower < least or mu.link.upper > most):
         return pt.switch((mu.value > least) & (mu.value < most), value, -np.inf)
     return value
 

@@ -9,10 +9,12 @@ import numpy as np
 from scipy import special
 
 from bayesformula.arrays import Floats
-from bayesformula.distributions.deferred import Tensor, pm, pt
+from bayesformula.distributions.deferred import Tensor, pt
 
 type Numeric = Callable[[Floats], Floats]
 type Symbolic = Callable[[Tensor], Tensor]
+
+_FAR_TAIL = -30.0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, repr=False)
@@ -74,6 +76,16 @@ class Linked:
             return Linked(self.link, -self.eta).log
         stable = self.link.log_complement
         return stable(self.eta) if stable else pt.log1p(-self.value)
+
+
+def log_normal_cdf(z: Tensor) -> Tensor:
+    """By ``erfc``, and by its asymptotic series where that underflows. PyMC's takes longer."""
+    is_near = z > _FAR_TAIL
+    near, far = pt.switch(is_near, z, _FAR_TAIL), pt.switch(is_near, _FAR_TAIL, z)
+    step = 1 / far**2
+    series = 1 - step * (1 - 3 * step * (1 - 5 * step * (1 - 7 * step)))
+    scaled = pt.switch(is_near, pt.erfc(-near / sqrt(2)) / 2, -series / (far * sqrt(2 * pi)))
+    return pt.log(scaled) - pt.switch(is_near, 0.0, far**2 / 2)
 
 
 def _named(name: str) -> Link:
@@ -138,7 +150,7 @@ PROBIT = Link(
     symbolic_inverse=lambda eta: pt.erfc(-eta / sqrt(2)) / 2,
     lower=0,
     upper=1,
-    log_inverse=lambda eta: pm.logcdf(pm.Normal.dist(0.0, 1.0), eta),
+    log_inverse=log_normal_cdf,
     is_symmetric=True,
 )
 CLOGLOG = Link(

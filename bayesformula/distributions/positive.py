@@ -7,10 +7,10 @@ import numpy as np
 from scipy import special
 
 from bayesformula.arrays import Floats
-from bayesformula.distributions.continuous import SIGMA, Normal, log_normal_cdf
+from bayesformula.distributions.continuous import SIGMA, Normal
 from bayesformula.distributions.deferred import Tensor, incomplete, pm, pt
 from bayesformula.distributions.definition import Dpar, FamilyDefinition
-from bayesformula.distributions.links import Linked
+from bayesformula.distributions.links import Linked, log_normal_cdf
 from bayesformula.distributions.predictive import Predictive, Shape, WithShortfall
 
 _LINKS = ("log", "identity", "inverse", "softplus", "squareplus")

@@ -77,7 +77,7 @@ def _zero_inflated(base: FamilyDefinition, **fields: Any) -> FamilyDefinition:
         return zi.log_complement + base.symbolic(part, y, **dpars)
 
     def density(y: Tensor, zi: Linked, **dpars: Linked) -> Tensor:
-        rest = counted("density", y, zi, **dpars)
+        rest = counted("kernel", y, zi, **dpars)
         return pt.switch(pt.eq(y, 0), pt.log(zi.value + pt.exp(rest)), rest)
 
     return _with_zeros(base, "zi", density, lambda y, **dpars: counted("sf", y, **dpars), **fields)
@@ -92,7 +92,7 @@ def _hurdle(base: FamilyDefinition, log_positive: Symbolic, **fields: Any) -> Fa
         return hu.log_complement + positive - log_positive(**dpars)
 
     def density(y: Tensor, hu: Linked, **dpars: Linked) -> Tensor:
-        return pt.switch(y > 0, cleared("density", y, hu, **dpars), hu.log)
+        return pt.switch(y > 0, cleared("kernel", y, hu, **dpars), hu.log)
 
     def survival(y: Tensor, hu: Linked, **dpars: Linked) -> Tensor:
         return pt.switch(y > 0, cleared("sf", y, hu, **dpars), hu.log_complement)

@@ -47,7 +47,7 @@ class RegressionMethods(FitBase):
         return {factor: self._table(each, summary, prob) for factor, each in found.items()}
 
     def coef(self, *, summary: bool = True, prob: float = 0.95) -> dict[str, pd.DataFrame]:
-        """Each level's own coefficients: `fixef` plus `ranef`, draw by draw, laid out as `ranef`."""
+        """Each level's own coefficients: `fixef` plus `ranef`, laid out as `ranef`."""
         found = estimates.by_level(self._regression("coef"), self._result.draws.values, total=True)
         return {factor: self._table(each, summary, prob) for factor, each in found.items()}
 

@@ -46,7 +46,7 @@ def loo(result: Result, subject: str = "This fit") -> Any:
         )
     return ELPDDataLOO(
         elpd=float(elpd.sum()),
-        se=sqrt(len(elpd) * elpd.var()),
+        se=sqrt(len(elpd) * elpd.var(ddof=min(1, len(elpd) - 1))),
         p=float((in_sample - elpd).sum()),
         n_samples=len(draws),
         n_data_points=len(elpd),

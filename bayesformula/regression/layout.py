@@ -121,11 +121,11 @@ class _Builder:
         where, units = table_dpar(dpar), self._units(dpar)
         intercept, thresholds = None, tuple[int, ...]()
         if dpar == "mu" and self.definition.kind == "ordinal":
-            thresholds = self._thresholds(encoding.intercept, units)
+            thresholds = self._thresholds(encoding.names[:1] == ("Intercept",), units)
         elif encoding.intercept:
             name, address = f"Intercept_{where}".rstrip("_"), Address("Intercept", dpar=where)
             intercept = self.add(Parameter(name=name, address=address, link=units))
-        first = int(encoding.intercept)
+        first = int(encoding.intercept or bool(thresholds))
         coefficients = tuple(
             self.add(
                 Parameter(
@@ -228,7 +228,7 @@ class _Builder:
         if not has_intercept:
             raise self.design.formula.parsed.response.error(
                 "An ordinal model cannot do without its intercept, which gives the thresholds.",
-                "Leave out the 0 or the -1.",
+                "Leave out the 0 or the -1. For uncentred thresholds, start with 0 + Intercept.",
             )
         members = tuple(
             self.add(

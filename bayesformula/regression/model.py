@@ -106,7 +106,7 @@ class RegressionModel(Model):
         from bayesformula.regression.bambi_defaults import bambi_rows
 
         self.design.require_response()
-        return bambi_rows(self.structure, rows)
+        return bambi_rows(self, rows)
 
     def likelihood(self, priors: Sequence[Prior]) -> Likelihood:
         self.design.require_response()

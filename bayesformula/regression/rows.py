@@ -46,17 +46,16 @@ class _Rows:
     def add_numbers(self) -> None:
         response, family = self.structure.response, self.structure.family.definition
         for term in events.terms(response, family):
-            if not events.is_summed(term, family):
-                self.tape.add(
-                    *self._stage(_weighted, term.part, term.rows, term.weights, *term.points)
+            if events.is_summed(term, family):
+                self._add_summed(term)
+            elif term.part == "density" and self._base_depends_on_y_alone():
+                self._add("kernel", term.rows, term.weights, *term.points)
+                values, examples, codes = np.unique(
+                    term.points[0], return_index=True, return_inverse=True
                 )
-                continue
-            places, counts, is_complement = events.counts_in(term, response)
-            masses = self.tape.map(*self._stage(_mass, "density", term.rows[places], counts))
-            signs = np.full(len(places), -1.0 if is_complement else 1.0)
-            adder = sparse.coo_array((signs, (places, np.arange(len(places)))))
-            total = self.tape.linear(adder, masses, offset=float(is_complement))
-            self.tape.add(Expression(_weighted_log), term.weights, total)
+                self._add("base", term.rows[examples], np.bincount(codes, term.weights), values)
+            else:
+                self._add(term.part, term.rows, term.weights, *term.points)
 
     def add_ordinal(self) -> None:
         """Each row reads its own thresholds, so their number is no part of the compiled code."""
@@ -89,6 +88,23 @@ class _Rows:
         table = Slots.join(logits).reshape(len(logits), -1)
         chosen = table[response.y.astype(np.int64), np.arange(len(weights))]
         self.tape.add(Expression(_weighted_difference), weights, chosen, normaliser)
+
+    def _base_depends_on_y_alone(self) -> bool:
+        structure = self.structure
+        is_plain = structure.response.se is None and structure.response.trials is None
+        has_base = structure.family.definition.log_base is not None
+        return has_base and is_plain and len(structure.predictors) == 1
+
+    def _add(self, part: str, rows: Integers, weights: Floats, *points: Floats) -> None:
+        self.tape.add(*self._stage(_weighted, part, rows, weights, *points))
+
+    def _add_summed(self, term: events.Term) -> None:
+        places, counts, is_complement = events.counts_in(term, self.structure.response)
+        masses = self.tape.map(*self._stage(_mass, "density", term.rows[places], counts))
+        signs = np.full(len(places), -1.0 if is_complement else 1.0)
+        adder = sparse.coo_array((signs, (places, np.arange(len(places)))))
+        total = self.tape.linear(adder, masses, offset=float(is_complement))
+        self.tape.add(Expression(_weighted_log), term.weights, total)
 
     def _stage(
         self, function: Callable[..., Tensor], part: str, rows: Integers, *data: Floats

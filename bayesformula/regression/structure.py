@@ -87,7 +87,7 @@ class Predictor:
         The population-level columns, uncentred. The intercept is among them only under
         ``0 + Intercept``.
     means
-        Zero unless there is an intercept or there are thresholds.
+        Zero under ``0 + ...``.
     thresholds
         An ordinal ``mu`` has these in place of an intercept. The predictor is subtracted
         from them.

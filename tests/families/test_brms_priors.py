@@ -1,0 +1,45 @@
+"""The prior table of a regression against what brms's get_prior gives."""
+
+import re
+
+import pytest
+
+import bayesformula as bf
+from tests import peers
+
+FIELDS = ["prior", "class", "coef", "group", "resp", "dpar", "nlpar", "lb", "ub"]
+UNSUPPORTED_TERMS = {
+    "airquality_smooth": r"s\(",
+    "iris_smooth_by": r"s\(",
+    "esoph_monotonic": r"mo\(",
+    "mtcars_measurement_error": r"me\(",
+    "airquality_missing_response": r"mi\(",
+    "sleep_autoregressive": r"ar\(",
+    "mtcars_gaussian_process": r"gp\(",
+    "puromycin_nonlinear": "(?i)non-linear",
+    "iris_multivariate": "mvbind",
+    "mtcars_multivariate_groups": "mvbind",
+}
+
+
+def table_of(case):
+    family = bf.Family(case["family"], case["link"])
+    return bf.get_prior(case["formulas"], peers.load(case["data"]), family=family)
+
+
+def rounded(row):
+    """An offset's mean is printed to 15 digits, the last of which depends on the order of a sum."""
+    return row | {"prior": re.sub(r"\d+\.\d{9,}", lambda m: f"{float(m[0]):.10f}", row["prior"])}
+
+
+@pytest.mark.parametrize("case", peers.cases("brms_priors", lambda c: c["tier"] != "advanced"))
+def test_the_table_matches_brms_row_for_row(case):
+    ours = table_of(case).to_frame()[FIELDS].to_dict("records")
+    assert list(map(rounded, ours)) == list(map(rounded, case["rows"]))
+
+
+@pytest.mark.parametrize("case", peers.cases("brms_priors", lambda c: c["tier"] == "advanced"))
+def test_an_unsupported_term_is_refused_by_name(case):
+    with pytest.raises(bf.UnsupportedError) as refusal:
+        table_of(case)
+    assert re.search(UNSUPPORTED_TERMS[case["id"]], str(refusal.value).splitlines()[0])
