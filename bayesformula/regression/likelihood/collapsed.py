@@ -6,7 +6,6 @@ orthonormal basis of the population-level design, and the least-squares residual
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -20,10 +19,10 @@ from bayesformula.priors.resolved import Prior
 from bayesformula.regression.likelihood.columns import centred, positions
 from bayesformula.regression.likelihood.conditionals import (
     Conditional,
-    approximate,
     to_coordinates,
     to_effects,
 )
+from bayesformula.regression.likelihood.derivatives import Density
 from bayesformula.regression.likelihood.elimination import (
     Matrix,
     block_diagonal,
@@ -33,7 +32,6 @@ from bayesformula.regression.likelihood.elimination import (
 )
 from bayesformula.regression.likelihood.factors import Factors
 from bayesformula.regression.likelihood.normal import LeastSquares, NormalResponse
-from bayesformula.regression.likelihood.pilot import Density
 from bayesformula.regression.likelihood.piloted import PilotedLikelihood, evaluate
 from bayesformula.regression.likelihood.propriety import Propriety, is_rounding
 from bayesformula.regression.structure import Structure
@@ -107,7 +105,7 @@ class CollapsedLikelihood(PilotedLikelihood):
 
     def add_to(self, tape: Tape, theta: Slots, latent: Slots) -> None:
         precision = self._response.add_normaliser(tape, theta)
-        sampled = to_effects(tape, self._conditionals, theta, latent)
+        sampled = to_effects(tape, self._sampled, theta, latent)
         given = self._given(tape, theta, sampled)
         add_dot(tape, -0.5, given, product(tape, tape.linear(self._squares, given), precision))
         self._posterior(tape, self._levels.pooled(), theta, given, precision).integrate()
@@ -117,7 +115,7 @@ class CollapsedLikelihood(PilotedLikelihood):
 
         def stages(tape: Tape, theta: Slots, latent: Slots, noise: Slots) -> Slots:
             precision = self._response.add_normaliser(tape, theta)
-            sampled = to_effects(tape, self._conditionals, theta, latent)
+            sampled = to_effects(tape, self._sampled, theta, latent)
             given = self._given(tape, theta, sampled)
             posterior = self._posterior(tape, self._levels, theta, given, precision)
             return Slots.join([posterior.effects(noise.reshape(-1, first.n_levels)), sampled])
@@ -127,7 +125,7 @@ class CollapsedLikelihood(PilotedLikelihood):
 
     def latent(self, theta: Floats, effects: Values) -> Floats:
         def stages(tape: Tape, theta: Slots, sampled: Slots) -> Slots:
-            return to_coordinates(tape, self._conditionals, theta, sampled)
+            return to_coordinates(tape, self._sampled, theta, sampled)
 
         if not self._n_latent:
             return super().latent(theta, effects)
@@ -145,9 +143,9 @@ class CollapsedLikelihood(PilotedLikelihood):
         root = self._factors.all[0].root(tape, theta)
         return LevelPosterior(tape, root, information, score, precision, levels.counts)
 
-    @cached_property
-    def _conditionals(self) -> list[Conditional]:
-        return approximate(self._factors, self._pilot.approximation)[1:] if self._n_latent else []
+    @property
+    def _sampled(self) -> list[Conditional]:
+        return self._conditionals[1:] if self._n_latent else []
 
     def _density(self) -> Density:
         response = self._response

@@ -15,6 +15,7 @@ from scipy import sparse
 from bayesformula.arrays import Floats, Integers
 from bayesformula.engine.levels import LevelPosterior
 from bayesformula.engine.tape import Slots, Tape
+from bayesformula.regression.likelihood.approximation import Approximation
 from bayesformula.regression.likelihood.elimination import (
     LEAST_SD,
     Elimination,
@@ -30,7 +31,6 @@ from bayesformula.regression.likelihood.elimination import (
 )
 from bayesformula.regression.likelihood.factors import Factor, Factors
 from bayesformula.regression.likelihood.noise import Noise
-from bayesformula.regression.likelihood.pilot import Approximation
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

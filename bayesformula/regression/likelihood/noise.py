@@ -9,6 +9,7 @@ import numpy as np
 from bayesformula.arrays import Booleans, Floats, Integers
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.engine.vectors import inverse_root, powers, product
+from bayesformula.regression.structure import Free, Predictor, Structure
 
 _LEAST_ELASTICITY = 0.1
 
@@ -28,7 +29,9 @@ class Noise:
     shares: Floats
 
     @classmethod
-    def of_rows(cls, theta: Floats, elasticities: Mapping[int, float], logs: set[int]) -> Self:
+    def of_rows(
+        cls, theta: Floats, elasticities: Mapping[int, float], is_log: Mapping[int, bool]
+    ) -> Self:
         """From the slope of the rows' log information in the log of each parameter."""
         places = [k for k, slope in elasticities.items() if abs(slope) > _LEAST_ELASTICITY]
         slopes = np.array([elasticities[k] for k in places])
@@ -39,7 +42,7 @@ class Noise:
             places=np.array(places, np.int64),
             centre=theta[places],
             exponents=exponents,
-            is_log=np.array([k in logs for k in places], bool),
+            is_log=np.array([is_log[k] for k in places], bool),
             shares=shares[None] / max(shares.sum(), 1.0),
         )
 
@@ -62,9 +65,23 @@ class Noise:
             shares=np.hstack([self.shares * (1 - shares.sum(axis=1, keepdims=True)), shares]),
         )
 
-    def precision(self, tape: Tape, theta: Slots) -> Slots:
-        """The reciprocal, for each row of ``shares``."""
+    def variance(self, tape: Tape, theta: Slots) -> Slots:
+        """A value for each row of ``shares``."""
         growth = powers(tape, theta[self.places], self.centre, self.exponents, self.is_log)
-        rest = np.maximum(1 - self.shares.sum(axis=1), 0.0)
-        root = inverse_root(tape, tape.linear(self.shares, growth, rest))
+        return tape.linear(self.shares, growth, np.maximum(1 - self.shares.sum(axis=1), 0.0))
+
+    def precision(self, tape: Tape, theta: Slots) -> Slots:
+        root = inverse_root(tape, self.variance(tape, theta))
         return product(tape, root, root)
+
+
+def spreads(structure: Structure) -> dict[int, bool]:
+    """The positions of parameters such as sigma and shape, and whether each is a logarithm."""
+    found = {}
+    for dpar in structure.family.definition.dpars:
+        match structure.dpars[dpar.name] if dpar.lower >= 0 and dpar.upper == np.inf else None:
+            case Free(position):
+                found[position] = False
+            case Predictor(intercept=int(position)):
+                found[position] = True
+    return found

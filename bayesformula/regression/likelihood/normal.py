@@ -16,7 +16,7 @@ from bayesformula.priors.resolved import Prior
 from bayesformula.regression.likelihood.beliefs import Beliefs
 from bayesformula.regression.likelihood.columns import positions, triangle
 from bayesformula.regression.likelihood.propriety import Propriety, is_rounding
-from bayesformula.regression.likelihood.rescaling import FEW, Rescaling
+from bayesformula.regression.likelihood.rescaling import FEW, Axes, SigmaRescaling
 from bayesformula.regression.structure import Fixed, Free, Predictor, Structure
 
 
@@ -138,12 +138,8 @@ class NormalLikelihood(Likelihood):
             )
             self._sigma = self._first_sigma(response.sigma, is_exact)
         self._theta, self._root = self._given(self._sigma)
-        self._rescaling = None
         if self._freedom < FEW:
             self.tuning = Tuning(warmup=300, target_accept=0.9)
-            self._rescaling = Rescaling.of(
-                priors, self._theta, self._free, self._root, beliefs.precision, {}, response.sigma
-            )
 
     def start(self) -> Start:
         guesses, spread = [self._theta], np.linalg.norm(self._root, axis=1)
@@ -157,7 +153,11 @@ class NormalLikelihood(Likelihood):
         return Start(theta=np.array(guesses), spread=spread)
 
     def arrange(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
-        return theta if self._rescaling is None else self._rescaling.apply(tape, theta)
+        if (sigma := self._response.sigma) is None or self._freedom >= FEW:
+            return theta
+        axes = Axes.of(self._priors, self._theta, self._root, [[k] for k in self._free])
+        precision = axes.prior_precision(self._root, self._beliefs.precision)
+        return SigmaRescaling.of(axes, precision, sigma, self._sigma).apply(tape, theta)
 
     def add_to(self, tape: Tape, theta: Slots, latent: Slots) -> None:
         precision = self._response.add_normaliser(tape, theta)

@@ -9,14 +9,19 @@ import numpy as np
 
 from bayesformula.arrays import Floats
 from bayesformula.engine.tape import Slots, Tape
-from bayesformula.posterior.model import Likelihood, Start
+from bayesformula.posterior.model import Likelihood, Start, Tuning
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.events import row_weights
+from bayesformula.regression.likelihood.conditionals import Conditional, approximate
+from bayesformula.regression.likelihood.derivatives import Density
 from bayesformula.regression.likelihood.factors import Factors
-from bayesformula.regression.likelihood.pilot import Density, Pilot
-from bayesformula.regression.likelihood.rescaling import FEW, Rescaling
+from bayesformula.regression.likelihood.pilot import Pilot
+from bayesformula.regression.likelihood.rescaling import FEW, Axes, GroupRescaling, SigmaRescaling
+from bayesformula.regression.likelihood.resolution import Resolution
 from bayesformula.regression.likelihood.ridge import Ridge
 from bayesformula.regression.structure import Free, Structure
+
+_WIDENING = 3.0
 
 
 class PilotedLikelihood(Likelihood):
@@ -33,6 +38,7 @@ class PilotedLikelihood(Likelihood):
         self._n_latent = n_latent
         sigma = structure.dpars.get("sigma")
         self._sigma = sigma.position if isinstance(sigma, Free) else None
+        self.tuning = _tuning(structure, self._factors, len(priors))
 
     @abstractmethod
     def _density(self) -> Density:
@@ -54,35 +60,62 @@ class PilotedLikelihood(Likelihood):
         )
 
     def arrange(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
-        found, factors = self._pilot.approximation, self._factors
-        if factors.all and self._sigma is not None:
-            weights = row_weights(self._structure.response)
-            if ridge := Ridge.of(self._priors, found.theta, self._sigma, factors.all[0], weights):
-                theta = ridge.apply(tape, theta)
-        loadings = {
-            int(k): found.loadings[factors.sds == k] / found.theta[k]
-            for factor in factors.all
-            for k in factor.sds
-            if factor.n_levels < FEW and not self._priors[k].is_constant
-        }
-        is_short = self._structure.rows - len(self._pilot.coefficients) < FEW
-        rescaling = Rescaling.of(
-            self._priors,
-            found.theta,
-            self._pilot.coefficients,
-            found.root,
-            found.prior_precision,
-            loadings,
-            self._sigma if is_short else None,
-        )
-        return theta if rescaling is None else rescaling.apply(tape, theta)
+        ridge = self._ridge()
+        for change in (self._resolution(ridge), ridge, self._rescaling()):
+            if change is not None:
+                theta = change.apply(tape, theta)
+        return theta
 
     def estimates(self) -> Mapping[int, tuple[float, float]]:
         return self._pilot.estimates()
 
+    def _ridge(self) -> Ridge | None:
+        if self._sigma is None or not self._factors.all:
+            return None
+        theta, weights = self._pilot.approximation.theta, row_weights(self._structure.response)
+        return Ridge.of(self._priors, theta, self._sigma, self._factors.all[0], weights)
+
+    def _resolution(self, ridge: Ridge | None) -> Resolution | None:
+        if not self._factors.all:
+            return None
+        theta, spare = self._pilot.approximation.theta, 1.0 if ridge is None else ridge.rest
+        return Resolution.of(self._priors, theta, self._conditionals, spare)
+
+    def _rescaling(self) -> GroupRescaling | SigmaRescaling | None:
+        pilot, factors, priors = self._pilot, self._factors, self._priors
+        found = pilot.approximation
+        thresholds = [predictor.thresholds for predictor in self._structure.predictors.values()]
+        sets = [*([k] for k in pilot.coefficients), *thresholds]
+        count = row_weights(self._structure.response).sum()
+        is_short = count - len(pilot.coefficients) < FEW
+        if few := [k for factor in factors.all if factor.n_levels < FEW for k in factor.sds]:
+            wide = pilot.widened(np.array(few), _WIDENING)
+            axes = Axes.of(priors, found.theta, wide.root, sets)
+            return GroupRescaling.of(axes, factors, found.theta, wide, is_short)
+        if is_short and self._sigma is not None and len(self._structure.predictors) == 1:
+            axes = Axes.of(priors, found.theta, found.root, sets)
+            precision = axes.prior_precision(found.root, found.prior_precision)
+            return SigmaRescaling.of(axes, precision, self._sigma, found.theta[self._sigma])
+        return None
+
+    @cached_property
+    def _conditionals(self) -> list[Conditional]:
+        return approximate(self._factors, self._pilot.approximation)
+
     @cached_property
     def _pilot(self) -> Pilot:
         return Pilot(self._structure, self._factors, self._priors, self._density())
+
+
+def _tuning(structure: Structure, factors: Factors, n_parameters: int) -> Tuning:
+    """Shorter steps where little data leaves the posterior far from normal."""
+    rows_each = row_weights(structure.response).sum() / n_parameters
+    levels_each = min((f.n_levels / len(f.columns) for f in factors.all), default=np.inf)
+    if rows_each < 8 or levels_each < 8:
+        return Tuning(warmup=300, target_accept=0.95)
+    if rows_each < 50 or levels_each < 20:
+        return Tuning(warmup=300, target_accept=0.9)
+    return Tuning()
 
 
 def evaluate(stages: Callable[..., Slots], *arrays: Floats) -> Floats:

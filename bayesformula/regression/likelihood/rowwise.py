@@ -12,14 +12,12 @@ from bayesformula.posterior.model import Values
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.likelihood.columns import centred, positions, triangle
 from bayesformula.regression.likelihood.conditionals import (
-    Conditional,
-    approximate,
     to_coordinates,
     to_effects,
 )
+from bayesformula.regression.likelihood.derivatives import Density
 from bayesformula.regression.likelihood.factors import Factors
 from bayesformula.regression.likelihood.merging import merged
-from bayesformula.regression.likelihood.pilot import Density
 from bayesformula.regression.likelihood.piloted import PilotedLikelihood, evaluate
 from bayesformula.regression.likelihood.propriety import Propriety
 from bayesformula.regression.likelihood.separation import require_overlap
@@ -77,10 +75,6 @@ class RowwiseLikelihood(PilotedLikelihood):
     @cached_property
     def _shift(self) -> Shift | None:
         return Shift.of(self._structure, self._priors, self._pilot.approximation.theta)
-
-    @cached_property
-    def _conditionals(self) -> list[Conditional]:
-        return approximate(self._factors, self._pilot.approximation)
 
     def _density(self) -> Density:
         structure, size = self._structure, len(self._priors)

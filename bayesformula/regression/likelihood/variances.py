@@ -1,0 +1,45 @@
+"""The pilot fit's update of the group standard deviations."""
+
+from itertools import product
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.regression.likelihood.beliefs import Beliefs
+from bayesformula.regression.likelihood.elimination import Matrix, level_blocks, positive_part
+from bayesformula.regression.likelihood.factors import Factors
+
+
+def update_sds(
+    factors: Factors,
+    beliefs: Beliefs,
+    point: Floats,
+    effects: Floats,
+    information: Matrix,
+    loadings: Floats,
+) -> tuple[Floats, Floats, float]:
+    """The point with new SDs, each predictor's posterior SD by row, and the largest change."""
+    theta, pull = beliefs.theta(point)[0], beliefs.precision_at(point)
+    target, weight = theta.copy(), np.zeros(len(theta))
+    variances = {name: np.zeros(len(factors.all[0].index)) for name in factors.predictors}
+    for factor in factors.all:
+        sds, shape = theta[factor.sds], (len(factor.columns), factor.n_levels)
+        covariance = positive_part(level_blocks(information, factor, factor.start), sds)[1]
+        for (a, first), (b, second) in product(enumerate(factor.columns), repeat=2):
+            if first.dpar == second.dpar:
+                by_row = covariance[:, a, b][factor.index]
+                variances[first.dpar] += by_row * first.values * second.values
+        errors = np.einsum("jaa->aj", covariance)
+        errors = errors + (loadings[factor.span] ** 2).sum(axis=1).reshape(shape)
+        unexplained = np.minimum(errors.mean(axis=1) / sds**2, 1)
+        determined = factor.n_levels * (1 - unexplained)
+        squares = (effects[factor.span].reshape(shape) ** 2).sum(axis=1)
+        # MacKay's update, with one imagined level more so that an SD stays clear of zero.
+        variance = (squares + 2 * unexplained * sds**2) / (determined + unexplained)
+        target[factor.sds] = np.sqrt(variance)
+        weight[factor.sds] = 2 * determined**2 / factor.n_levels + 0.5
+    blend = (weight * beliefs.point(target) + pull * beliefs.centre) / (weight + pull)
+    change = np.where((weight > 0) & beliefs.is_free & np.isfinite(blend), blend - point, 0.0)
+    # A change matters less in an SD that is vague anyway.
+    felt = np.abs(change) * np.minimum(1, np.sqrt(weight + pull) / 4)
+    return point + change, np.sqrt(np.maximum(list(variances.values()), 0)), float(felt.max())
