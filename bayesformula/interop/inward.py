@@ -33,7 +33,6 @@ from bayesformula.regression.formula import Formula
 from bayesformula.regression.model import RegressionModel
 from bayesformula.regression.structure import Free
 
-
 _SCALED = ("Intercept", "b", "sd", "sigma")
 
 

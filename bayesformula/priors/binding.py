@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from bayesformula.errors import PriorError, suggestion
+from bayesformula.priors.layering import is_tightened
 from bayesformula.priors.override import check_row
 from bayesformula.priors.parameters import Address
 from bayesformula.priors.resolution import Resolver
@@ -99,10 +100,7 @@ def _split_bounds(
         kept.append(before if after or is_natural else "")
         # On another scale, only a bound of zero still means what it did.
         means_the_same = len(scales) == 1 or after == "0"
-        is_contested = any(
-            as_read.text(general, column) != as_built.text(general, column)
-            for general in lineage(row.address)[1:]
-        )
+        is_contested = is_tightened(after, row.address, column, as_read)
         is_left = after == before and means_the_same and not (is_contested or is_only_edit)
         edits.append("" if is_left else after)
     return replace(default, lb=kept[0], ub=kept[1]), edits[0], edits[1]

@@ -1,7 +1,6 @@
 """Each prior as an interval in the user's own units."""
 
 from collections.abc import Iterator
-from html import escape
 from numbers import Real
 from typing import TYPE_CHECKING
 
@@ -55,7 +54,7 @@ class Description:
 
     def _table(self, form: str) -> str:
         lines = [(label(address), line[0], line[-1]) for address, line in self._lines.items()]
-        header = ["row", "prior", escape(f"central {100 * self._prob:g}%")]
+        header = ["row", "prior", f"central {100 * self._prob:g}%"]
         return str(tabulate(lines, header, form, disable_numparse=True))
 
 
@@ -100,7 +99,7 @@ def in_words(parameter: Parameter, prior: Prior, quantiles: Floats) -> str:
         if is_spread(prior.scale) or parameter.address.class_ in ("sd", "sigma"):
             sds = np.sort(convert_spread(ends, prior.scale or "sd", "sd"))
             if link in _MULTIPLIED:
-                return f"SD {_span(sds)}: one SD is {_MULTIPLIED[link]} {_ratios(sds)}"
+                return f"SD {_span(sds)} ({_MULTIPLIED[link]} {_ratios(sds)})"
             return f"SD {_span(sds)}{_on_scale(link)}"
         if prior.scale:
             return f"{'correlation' if prior.scale == 'cor' else 'covariance'} {_span(ends)}"
@@ -111,7 +110,7 @@ def in_words(parameter: Parameter, prior: Prior, quantiles: Floats) -> str:
         # Across zero these two links are not monotone, so ends do not map to ends.
         if link not in LINKS or (link in ("inverse", "sqrt") and ends[0] <= 0):
             return f"{_span(ends)}{_on_scale(link)}"
-        return _span(np.sort(LINKS[link].inverse(ends)))
+        return _span(np.sort(LINKS[link].inverse(ends)), LINKS[link].upper)
 
 
 def _on_scale(link: str) -> str:
@@ -126,10 +125,11 @@ def _ratios(logs: Floats) -> str:
     return f"{ratios[0]:.{decimals}f} to {ratios[1]:.{decimals}f}"
 
 
-def _span(ends: Floats) -> str:
+def _span(ends: Floats, ceiling: float = np.inf) -> str:
     if ends[0] == ends[1]:
         return f"exactly {rounded_text(ends[0], 6)}"
-    # A narrow interval far from zero needs more digits to show its width.
-    narrowness = np.nan_to_num(np.abs(ends).max() / (ends[1] - ends[0]), nan=1.0)
+    # More digits are needed to show a narrow interval, or how far a probability stays from 1.
+    gap = np.fmin(ends[1] - ends[0], max(ceiling - ends[1], 1e-5))
+    narrowness = np.nan_to_num(np.abs(ends).max() / gap, nan=1.0)
     digits = max(3, 2 + int(np.log10(max(narrowness, 1.0))))
     return " to ".join(rounded_text(end, digits) for end in ends)

@@ -54,8 +54,8 @@ def _finished(
         scales = (resolver.scale(row.address, parameters[0]) for resolver in (before, after))
         lower, upper = _rescaled(row, before, *scales)
     if row.source == "default":
-        lower = _unless_tightened(lower, row.address, "lb", stated)
-        upper = _unless_tightened(upper, row.address, "ub", stated)
+        lower = "" if is_tightened(lower, row.address, "lb", stated) else lower
+        upper = "" if is_tightened(upper, row.address, "ub", stated) else upper
     own = stated.rows.get(row.address)
     if own is None:
         return replace(row, lb=lower, ub=upper)
@@ -78,11 +78,9 @@ def _rescaled(row: Row, resolver: Resolver, source: str, target: str) -> tuple[s
     return lower_text, upper_text
 
 
-def _unless_tightened(text: str, address: Address, column: str, stated: Resolver) -> str:
-    """A default bound gives way to a tighter one that the user put on a more general row."""
+def is_tightened(text: str, address: Address, column: str, stated: Resolver) -> bool:
+    """Whether a more general row has a tighter bound, to which a default one gives way."""
     general = lineage(address)[1:]
-    users = next(filter(None, (stated.text(above, column) for above in general)), "")
+    other = next(filter(None, (stated.text(above, column) for above in general)), "")
     sign = 1 if column == "lb" else -1
-    if text and users and sign * stated.bound(users) > sign * stated.bound(text):
-        return ""
-    return text
+    return bool(text and other) and sign * stated.bound(other) > sign * stated.bound(text)

@@ -50,7 +50,8 @@ def plot_table(table: "PriorTable", chosen: Sequence[Address]) -> Figure:
 
 def density_panels(count: int, total: int, hint: str) -> tuple[Figure, list[Any]]:
     """Axes for densities, whose heights need no scale, and a line for any panels left out."""
-    figure, axes = panels(count, columns=4 if count == 4 or count > 9 else 3, size=(3.0, 2.1))
+    figure, axes = panels(count, columns=4 if count == 4 or count > 9 else 3, size=(3.0, 2.3))
+    figure.set_layout_engine("constrained", h_pad=0.12, w_pad=0.08)
     for ax in axes:
         ax.set_yticks([])
         ax.spines["left"].set_visible(False)

@@ -76,6 +76,7 @@ class Writer:
         """The bambi model of formulas that this wrote."""
         data = pd.DataFrame(self._columns).set_axis(self._source.index)
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            warnings.filterwarnings("ignore", "The intercept is omitted in ordinal families")
             return bambi.Model(bambi.Formula(*formulas), data, **options)
 
     def _terms(self, encoding: Encoding, matrix: Floats) -> Iterator[str]:
@@ -89,10 +90,10 @@ class Writer:
                 yield ":".join(map(self._variable, term.variables))
 
     def _derive(self, name: str, values: Floats) -> str:
-        column = self.column(name, np.array(values))
-        if column.strip("`") not in self._source:
-            self.derived.append(column)
-        return column
+        if name in self._source and np.array_equal(self._source[name], values):
+            return self.column(name, np.array(values))
+        self.derived.append(self.column(name + "_" * (name in self._source), np.array(values)))
+        return self.derived[-1]
 
     def _variable(self, variable: Variable) -> str:
         columns = [self._source[name] for name in variable.columns]

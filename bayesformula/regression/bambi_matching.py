@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesformula.arrays import Floats
-from bayesformula.errors import UnsupportedError
+from bayesformula.errors import PriorError, UnsupportedError
 from bayesformula.priors.foreign import Stated, bambi_name, stan_text
 from bayesformula.priors.parameters import Address, Parameter
 from bayesformula.priors.rows import Row, lineage, number_text, rounded_text
@@ -135,6 +135,8 @@ def element_of(prior: Any, index: tuple[int, ...] = (), is_by_column: bool = Fal
             value = array[
                 tuple(k * (size > 1) for k, size in zip(places, array.shape, strict=False))
             ]
+        if isinstance(value, float | np.ndarray) and np.isnan(value).any():
+            raise PriorError(f"bambi's own prior {prior} is not a number. Give it another.")
         arguments[key] = value
     return stan_text(bambi_name(prior), arguments)
 

@@ -60,11 +60,11 @@ def _markdown_block(block: Block) -> str:
 
 
 def _markdown_text(text: str) -> str:
-    # An underscore inside a word is not emphasis.
-    special = r"[\\`*\[\]<>|~$&#]|(?<![^\W_])_|_(?![^\W_])"
+    # Underscores inside a word are not emphasis, and brackets alone are not a link.
+    special = r"[\\`*<>|~$&#]|\](?=[(\[:])|(?<!\w)_+|_+(?!\w)"
     entities = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
     line = " ".join(text.split())
-    return re.sub(special, lambda found: entities.get(found[0], "\\" + found[0]), line)
+    return re.sub(special, lambda found: entities.get(found[0]) or "\\".join(["", *found[0]]), line)
 
 
 def _markdown_code(text: str) -> str:
@@ -81,6 +81,7 @@ _STYLE = """<style>
 .bayesformula-report th, .bayesformula-report td {padding: 0.2em 0.7em; text-align: left;
   vertical-align: baseline}
 .bayesformula-report .n {text-align: right; font-variant-numeric: tabular-nums}
+.bayesformula-report td + td code {white-space: nowrap}
 .bayesformula-report pre {margin-left: 2em; white-space: pre-wrap}
 </style>"""
 
@@ -120,7 +121,7 @@ _PREAMBLE = r"""\documentclass{article}
 \usepackage{array,booktabs,longtable}
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{0.6em}
-\sloppy
+\sloppy\frenchspacing
 \begin{document}"""
 _LATEX_SYMBOLS = {
     **{mark: f"\\{mark}" for mark in "#$%&_{}"},
@@ -140,28 +141,29 @@ _LATEX_SYMBOLS = {
     "\N{MINUS SIGN}": r"\ensuremath{-}",
 }
 # Beyond Latin-1, what pdfLaTeX's T1 fonts hold.
-_TYPESET = "ĂăĄąĆćČčĎďĐđĘęĚěĞğİıĹĺĽľŁłŃńŇňŐőŒœŔŕŘřŚśŞşŠšŢţŤťŮůŰűŸŹźŻżŽž€…—“”\u2013\u2018\u2019"  # noqa: RUF001
+_TYPESET = "ĂăĄąĆćČčĎďĐđĘęĚěĞğİıĹĺĽľŁłŃńŇňŐőŒœŔŕŘřŚśŞşŠšŢţŤťŮůŰűŸŹźŻżŽž€…—“”\u2013\u2018\u2019"
 _GREEK = re.compile(
     r"GREEK (?:SMALL LETTER (ALPHA|BETA|EPSILON|ZETA|ETA|IOTA|KAPPA|MU|NU|RHO|TAU|CHI)"
     r"|\w+ LETTER (GAMMA|DELTA|THETA|LAMDA|XI|PI|SIGMA|UPSILON|PHI|PSI|OMEGA))"
 )
-_LINE_CHARACTERS = 96
+# What a line of a table holds, with our margins and with an article's own.
+_LINE_CHARACTERS = {True: 116, False: 84}
 
 
 def to_latex(blocks: Sequence[Block], standalone: bool) -> str:
     """A whole document, or a part that needs the packages array, booktabs and longtable."""
-    parts = list(map(_latex_block, blocks))
+    parts = [_latex_block(block, _LINE_CHARACTERS[standalone]) for block in blocks]
     return "\n\n".join([_PREAMBLE, *parts, r"\end{document}"] if standalone else parts) + "\n"
 
 
-def _latex_block(block: Block) -> str:
+def _latex_block(block: Block, line: int) -> str:
     match block:
         case Heading(text, level):
             return f"\\{'sub' * (level - 2)}section*{{{_latex_text(text)}}}"
         case Paragraph(text):
             return _latex_text(text)
         case Listing(text):
-            lines = "\\\\\n".join(_latex_code(line) for line in text.splitlines() if line.strip())
+            lines = "\\\\\n".join(_latex_code(each) for each in text.splitlines() if each.strip())
             return f"\\begin{{quote}}\\raggedright\n{lines}\n\\end{{quote}}"
         case Table(header, rows, kinds):
             styles = [_latex_code if kind == "c" else _latex_text for kind in kinds]
@@ -169,18 +171,22 @@ def _latex_block(block: Block) -> str:
             head, *lines_of_cells = (
                 " & ".join(cells) + r" \\" for cells in [list(map(_latex_text, header)), *body]
             )
-            opening = f"{{\\footnotesize\\begin{{longtable}}{{@{{}}{_latex_columns(block)}@{{}}}}"
-            parts = [opening, r"\toprule", head, r"\midrule\endhead", r"\bottomrule\endfoot"]
+            parts = [
+                r"{\footnotesize\renewcommand{\arraystretch}{1.25}",
+                f"\\begin{{longtable}}{{@{{}}{_latex_columns(block, line)}@{{}}}}",
+                f"\\toprule\n{head}",
+                r"\midrule\endhead\bottomrule\endfoot",
+            ]
             return "\n".join([*parts, *lines_of_cells, r"\end{longtable}}"])
 
 
-def _latex_columns(table: Table) -> str:
+def _latex_columns(table: Table, line: int) -> str:
     """Natural widths where they fit on the line; otherwise the widest columns wrap."""
     widths = [max(map(len, column)) + 3 for column in zip(table.header, *table.rows, strict=True)]
     widest = max(widths)
-    while widest > 4 and sum(min(width, widest) for width in widths) > _LINE_CHARACTERS:
+    while widest > 4 and sum(min(width, widest) for width in widths) > line:
         widest -= 1
-    share = widest / _LINE_CHARACTERS
+    share = widest / line
     wrapping = (
         f">{{\\raggedright\\arraybackslash}}p{{\\dimexpr{share:.3f}\\linewidth-2\\tabcolsep}}"
     )

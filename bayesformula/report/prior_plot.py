@@ -20,10 +20,11 @@ from bayesformula.priors.resolved import Prior
 from bayesformula.report.style import COLOURS, POSTERIOR, PRIOR
 
 _EFFECTIVE = COLOURS[1]
+_CONSTRAINED = "effective prior, under the constraints"
 _PRIOR_DRAWS = 8000
 # Kolmogorov's statistic, times the root of the draws, passes this by chance once in 100,000.
 _CRITICAL_DISTANCE = 2.5
-_WIDEST_VIEW = 6
+_WIDEST_VIEW = 12
 
 
 def plot_prior(result: Result, parameters: str | Iterable[str] | None) -> Figure:
@@ -37,9 +38,10 @@ def plot_prior(result: Result, parameters: str | Iterable[str] | None) -> Figure
         parameter, prior = pairs[position]
         caption(ax, parameter.name, prior)
         posterior = None if result.prior_only else result.draws.theta[:, position]
-        view = _view(prior, posterior)
+        changed = effective[:, position] if _is_changed(prior, effective[:, position]) else None
+        view = _view(prior, posterior, is_prior_needed=changed is not None)
         if prior.is_proper:
-            _draw_prior(ax, prior, effective[:, position], view)
+            _draw_prior(ax, prior, changed, view)
         if posterior is not None and np.ptp(posterior) > 0:
             x, density, _ = array_stats.kde(posterior)
             ax.plot(x, density, color=POSTERIOR, label="posterior")
@@ -101,7 +103,18 @@ def _effective_draws(result: Result) -> Floats:
     return prior_draws.draw(JointPrior.of(result.model, priors), _PRIOR_DRAWS, rng)
 
 
-def _view(prior: Prior, posterior: Floats | None) -> tuple[float, float]:
+def _is_changed(prior: Prior, effective: Floats) -> bool:
+    """Whether draws under the constraints differ from the stated prior."""
+    if not prior.is_proper:
+        return False
+    count = len(effective)
+    distance = np.abs(prior.cdf(np.sort(effective)) - (np.arange(count) + 0.5) / count).max()
+    # Draws that round to a bound, as a vague gamma's do, are no sign of a constraint.
+    rounded = prior.cdf(np.nextafter(prior.lower, np.inf))
+    return bool((distance - rounded) * np.sqrt(count) > _CRITICAL_DISTANCE)
+
+
+def _view(prior: Prior, posterior: Floats | None, is_prior_needed: bool) -> tuple[float, float]:
     """Both curves whole, unless the prior is so wide that the posterior would be a spike."""
     if posterior is None:
         return window(prior)
@@ -113,19 +126,17 @@ def _view(prior: Prior, posterior: Floats | None) -> tuple[float, float]:
     left, right = window(prior)
     whole = min(left, close[0]), max(right, close[1])
     is_apart = most < left or least > right
-    return whole if is_apart or whole[1] - whole[0] < _WIDEST_VIEW * width else close
+    is_narrow = whole[1] - whole[0] < _WIDEST_VIEW * width
+    return whole if is_prior_needed or is_apart or is_narrow else close
 
 
-def _draw_prior(ax: Any, prior: Prior, effective: Floats, view: tuple[float, float]) -> None:
-    x = np.union1d(grid(*view), np.clip(grid(*window(prior)), *grid(*view)[[0, -1]]))
+def _draw_prior(ax: Any, prior: Prior, effective: Floats | None, view: tuple[float, float]) -> None:
+    across = grid(*view)
+    x = np.union1d(across, np.clip(grid(*window(prior)), across[0], across[-1]))
     density = np.exp(prior.logpdf(x))
     ax.plot(x, density, color=PRIOR, label="prior", zorder=3)
     ax.fill_between(x, density, color=PRIOR, alpha=0.2, lw=0)
-    count = len(effective)
-    distance = np.abs(prior.cdf(np.sort(effective)) - (np.arange(count) + 0.5) / count).max()
-    if distance * np.sqrt(count) > _CRITICAL_DISTANCE:
-        inside = np.count_nonzero((effective > view[0]) & (effective < view[1]))
-        hits, edges = np.histogram(effective, int(np.clip(inside // 150, 1, 30)), range=view)
-        heights = hits / count / np.diff(edges)
-        text = "effective prior, under the constraints"
-        ax.stairs(heights, edges, baseline=None, color=_EFFECTIVE, lw=1.3, label=text, zorder=4)
+    if effective is not None:
+        hits, edges = np.histogram(effective, 30, range=view)
+        heights = hits / len(effective) / np.diff(edges)
+        ax.stairs(heights, edges, baseline=None, color=_EFFECTIVE, label=_CONSTRAINED, zorder=4)

@@ -9,12 +9,13 @@ from bayesformula.posterior.result import Result
 from bayesformula.priors.description import central_quantiles, in_words, marginals, stated
 from bayesformula.priors.parameters import Address, Parameter
 from bayesformula.priors.resolved import Prior
-from bayesformula.priors.rows import Row, label, lineage
+from bayesformula.priors.rows import Row, lineage
 from bayesformula.report import document
 from bayesformula.report.document import Block, Heading, Listing, Paragraph, Table
 from bayesformula.report.sensitivity import Sensitivity
 
-_MOST_NAMED = 4
+_MOST_NAMED = 6
+_MOST_LISTED = 24
 
 
 class PriorReport:
@@ -103,15 +104,16 @@ def _priors(result: Result) -> Iterator[Block]:
     header = ["Parameters", "Prior", "Central 95%", "Source", "Justification"]
     yield Table(header[:width], [line[:width] for line in cells], "ccttt"[:width])
 
-    used = dict.fromkeys(row for row, *_ in lines)
     findings = {
-        "No justification was given for": [row for row, *_, note in lines if not note],
-        "These priors depend on the data:": [row for row in used if rows[row].depends_on_data],
-        "These priors are improper:": [prior.row for prior in result.priors if not prior.is_proper],
+        "A justification is missing for {}.": [key for key in lines if not key[-1]],
+        "Defaults that depend on the data were used for {}.": [
+            key for key in lines if rows[key[0]].depends_on_data
+        ],
     }
-    for opening, addresses in findings.items():
-        if addresses := list(dict.fromkeys(addresses)):
-            yield Paragraph(f"{opening} {_rows_in_words(addresses, list(used))}.")
+    for sentence, keys in findings.items():
+        if names := [parameter.name for key in keys for parameter in lines[key]]:
+            some = f"the prior{'s' * (len(names) > 1)} on {listing(names, _MOST_LISTED)}"
+            yield Paragraph(sentence.format("all the priors" if len(keys) == len(lines) else some))
 
 
 def _note(rows: Mapping[Address, Row], parameter: Parameter, prior: Prior) -> str:
@@ -122,20 +124,7 @@ def _note(rows: Mapping[Address, Row], parameter: Parameter, prior: Prior) -> st
 
 
 def _source(row: Row) -> str:
-    return f"{row.source}, from the data" if row.depends_on_data else row.source
-
-
-def _rows_in_words(addresses: Sequence[Address], used: Sequence[Address]) -> str:
-    """Name rows, and a whole class at once where all its many rows are among them."""
-    phrases = []
-    for class_ in dict.fromkeys(address.class_ for address in addresses):
-        chosen = [address for address in addresses if address.class_ == class_]
-        is_whole = len(chosen) == sum(address.class_ == class_ for address in used)
-        if is_whole and len(chosen) > 2:
-            phrases.append(f"all {len(chosen)} rows of class {class_}")
-        else:
-            phrases.append(listing(map(label, chosen)))
-    return "; ".join(phrases)
+    return f"{row.source}, from data" if row.depends_on_data else row.source
 
 
 def _computation(result: Result) -> Iterator[Block]:

@@ -14,7 +14,9 @@ from bayesformula.interop import to_bambi
 from bayesformula.regression.bambi_families import COUNTERPARTS
 from bayesformula.regression.bambi_matching import pair
 
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::DeprecationWarning", "ignore:The intercept is omitted", "ignore::RuntimeWarning"
+)
 Prior = bmb.Prior
 
 
@@ -111,6 +113,8 @@ def bambis_point(theirs, shapes, model, theta, standardised):
 
 def assert_same_posterior(theirs, model, priors, paired_with=None):
     theirs.build()
+    starts = theirs.backend.model.rvs_to_initial_values
+    starts.update(dict.fromkeys(starts))
     pymc_model = remove_value_transforms(theirs.backend.model)
     density = pymc_model.compile_logp(mode=Mode("py", None))
     lengths = {name: len(values) for name, values in pymc_model.coords.items()}
@@ -134,6 +138,7 @@ INWARD = {
     "factors": ("y ~ a * x + flag + C(k) + `my z`", {}),
     "calls": ("np.log(time) ~ scale(x) + I(x ** 2) + np.log(w) + center(n) + S(a) + T(b, 'q')", {}),
     "cell means": ("y ~ 0 + a + a:x", {"priors": {"a": vector("Normal", mu=[0, 1, 2], sigma=1)}}),
+    "no margins": ("y ~ a:b", {}),
     "uncentred": ("y ~ x + a", {"center_predictors": False, "priors": {"sigma": 2.0}}),
     "flat": ("y ~ x", {"auto_scale": False}),
     "groups": ("y ~ x + (x + b | g) + (1 | g:h)", {"family": "t"}),
@@ -152,7 +157,7 @@ INWARD = {
     "beta": ("share ~ x", {"family": "beta", "priors": {"x": Prior("HalfNormal", sigma=2)}}),
     "gamma": ("time ~ x", {"family": "gamma", "link": "log"}),
     "censored": ("censored(time, status) ~ x", {"family": "weibull"}),
-    "truncated": ("truncated(time, lb=0) ~ x", {}),
+    "truncated": ("truncated(time, lb=0.05) ~ x", {"family": "exponential"}),
     "weighted": ("weighted(time, w) ~ x", {"family": "exponential"}),
     "categorical": ("a ~ x + C(k)", {"family": "categorical"}),
     "psi": (
@@ -160,7 +165,7 @@ INWARD = {
         {"family": "zero_inflated_poisson", "priors": {"psi": Prior("Beta", alpha=5, beta=2)}},
     ),
     "psi formula": (
-        bmb.Formula("count ~ 1", "psi ~ x"),
+        bmb.Formula("count ~ w", "psi ~ x"),
         {"family": "hurdle_poisson", "priors": {"psi": {"x": Prior("Normal", mu=1, sigma=0.5)}}},
     ),
     "cumulative": ("rating ~ x + b", {"family": "cumulative"}),
@@ -176,7 +181,7 @@ def test_a_bambi_model_keeps_its_posterior(formula, options):
     assert_same_posterior(theirs, model, table.resolve())
 
 
-@pytest.mark.parametrize("formula", ["y ~ a:b", "y ~ bs(x, df=4) + b + (np.tanh(x) | g)"])
+@pytest.mark.parametrize("formula", ["y ~ bs(x, df=4) + b", "y ~ x + (np.tanh(x) | g)"])
 def test_terms_without_a_spelling_are_copied_with_a_warning(formula):
     theirs = bmb.Model(formula, DATA)
     with pytest.warns(bf.BayesFormulaWarning, match="columns were copied"):
@@ -239,6 +244,7 @@ OUTWARD = {
     "groups": ("count ~ x + (x + b || g) + (1 | h)", "negbinomial", WEAK),
     "sigma": (["y ~ x", "sigma ~ b"], None, bf.prior("uniform(-1, 1)", dpar="sigma")),
     "trials": ("count | trials(n) ~ x", bf.Family("binomial", "cloglog"), WEAK),
+    "thresholds": ("rating ~ 0 + Intercept + x + b", "cumulative", WEAK),
     "binary": ("answer ~ x", "bernoulli", WEAK),
     "censored": ("time | cens(status) ~ x", "Gamma", WEAK),
     "truncated": ("time | trunc(lb=0) ~ x", None, WEAK),

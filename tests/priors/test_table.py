@@ -86,11 +86,11 @@ def through_csv(table):
 
 def test_the_printed_table_shows_what_is_inherited_and_the_frame_does_not():
     table = regression()
-    lines = [line.split() for line in str(table).splitlines()]
+    lines = [" ".join(line.split()) for line in str(table).splitlines()]
 
-    assert lines[0] == "prior class coef group resp dpar nlpar lb ub source".split()
-    assert ["(flat)", "b", "x", "(vectorized)"] in lines
-    assert "student_t(3, 0, 9) sd Intercept g 0 (vectorized)".split() in lines
+    assert lines[0] == "prior class coef group resp dpar nlpar lb ub source"
+    assert "(flat) b x (vectorized)" in lines
+    assert "student_t(3, 0, 9) sd Intercept g 0 (vectorized)" in lines
     assert table.to_frame().query("group == 'g'")["prior"].tolist() == ["", ""]
 
 
