@@ -125,14 +125,15 @@ def _density(n: int, point: Pointer, gradient: Pointer, result: Pointer, table: 
     total = floats(table, 1)[0]
     for k in range(0, len(calls), 2):
         total += _call_stage(calls[k], (0, work.ctypes.data, calls[k + 1]))
-        if not np.isfinite(total):
+        # Numba tests finiteness by x - x == 0, which reassociation folds to true.
+        if not abs(total) < np.inf:
             return _ZERO_DENSITY
     if n > 0:
         for k in range(len(calls) - 2, -1, -2):
             _call_stage(calls[k], (1, work.ctypes.data, calls[k + 1]))
     for i in range(n):
         gradient[i] = work[size + table[_FIRST_INPUT] + i]
-        if not np.isfinite(gradient[i]):
+        if not abs(gradient[i]) < np.inf:
             return _NO_GRADIENT
     result[0] = total
     return 0

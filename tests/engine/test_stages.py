@@ -90,7 +90,8 @@ def test_an_undefined_density_is_minus_infinity():
     tape.add(Expression(normal), tape.inputs[:1], 0.0, tape.inputs[1])
     bounds.require_within(tape, tape.inputs[:1], -1.0, 1.0)
     points = np.array([[0.5, 1], [0.5, -1], [2, 1], [np.nan, 1]])
-    assert np.isfinite(tape.program().log_density(points)).tolist() == [True, False, False, False]
+    expected = [stats.norm.logpdf(0.5), -np.inf, -np.inf, -np.inf]
+    np.testing.assert_allclose(tape.program().log_density(points), expected)
 
 
 def test_bounds_have_the_right_jacobian_and_inverse():
