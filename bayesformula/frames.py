@@ -32,6 +32,8 @@ _WRITTEN_NUMBER = re.compile(
 )
 _DATE = re.compile(r"\s*(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2})([ T].*)?")
 _NO_VALUE = re.compile(r"(?i)\s*(n[/.]?a\.?|n\.?d\.?|nan|null|missing|#.*|[-.?*\u2013\u2014]+)\s*")
+# Spaces, quotes, control characters, colour codes and marks of no width.
+_UNSEEN = re.compile(r"""\x1b\[[\d;]*m|[\s"\x00-\x1f\x7f\xad\u200b-\u200f\u2060\ufeff]""")
 _FEW_LEVELS = 10
 
 
@@ -233,7 +235,7 @@ def not_numbers(name: str, text: Factor, index: pd.Index, otherwise: str = "") -
     is_bad = np.array([*(not _PLAIN_NUMBER.fullmatch(level) for level in text.levels), False])
     if not (bad := is_bad[text.codes]).any():
         problem = f"{name!r} holds numbers stored as text or categories ({listing(text.levels, 3)})"
-        remedy = "Convert it with pd.to_numeric"
+        remedy = "Convert it with pd.to_numeric, which also shows any text in a dropped row"
     elif _DATE.fullmatch(first := text.levels[text.codes[bad.argmax()]]):
         problem = f"{name!r} holds dates, such as {first!r}"
         remedy = "Convert them to numbers, such as days since the start"
@@ -247,15 +249,15 @@ def not_numbers(name: str, text: Factor, index: pd.Index, otherwise: str = "") -
 
 
 def near_duplicates(name: str, levels: Iterable[str]) -> tuple[str, ...]:
-    """A caution about levels that differ only in case, spacing or the encoding of accents."""
+    """A caution about levels that read alike, and so may be one level mistyped."""
     alike = defaultdict(list)
     for level in levels:
-        alike["".join(normalize("NFKC", level).casefold().split())].append(level)
+        alike[_UNSEEN.sub("", normalize("NFKC", level).casefold()).rstrip(".,;:")].append(level)
     sets = [" and ".join(map(repr, group)) for group in alike.values() if len(group) > 1]
     if not sets:
         return ()
     return (
-        f"{name!r} has levels that differ only in case or spacing: {listing(sets, 5)}. "
+        f"{name!r} has levels that differ only in case, spacing or stray marks: {listing(sets, 5)}. "
         "They are kept apart; if they mean the same, correct the data.",
     )
 
@@ -299,12 +301,12 @@ def _clean(column: pd.Series, name: str) -> pd.Series:
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and dtype.isnative and dtype != "f2":
         return column
     if isinstance(dtype, pd.ArrowDtype):
-        values = column.array.__arrow_array__().to_pandas()  # type: ignore[attr-defined]
+        values = column.array.__arrow_array__().to_pandas()
         return _clean(values.set_axis(column.index), name)
     if isinstance(dtype, pd.CategoricalDtype):
         return _clean_categories(column, name)
     if isinstance(dtype, pd.SparseDtype):
-        return _clean(column.sparse.to_dense(), name)
+        return _clean(column.astype(dtype.subtype), name)
     missing = column.isna()
     content = pd.api.types.infer_dtype(column[~missing]) if not missing.all() else "empty"
     if content == "boolean":

@@ -119,7 +119,7 @@ def by_row(
             estimates = Estimates(pd.RangeIndex(len(draws)), draws)
             tables.append(estimates.summary(prob, robust=chosen.source == "prior"))
     if piece.ndim == 3:
-        labels = [index.to_flat_index(), model.categories[-piece.shape[2] :]]
+        labels: Any = [index.to_flat_index(), model.categories[-piece.shape[2] :]]
         index = pd.MultiIndex.from_product(labels, names=["obs", "category"])
     table = pd.concat(tables).set_axis(index)
     return table.rename_axis(columns="prior") if chosen.source == "prior" else table

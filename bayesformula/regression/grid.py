@@ -60,7 +60,8 @@ class Grids:
 
     def default_effects(self) -> list[tuple[str, ...]]:
         """Each predictor, then each pair that interacts, a number before a factor."""
-        singles, pairs = {}, {}
+        singles: dict[str, None] = {}
+        pairs: dict[frozenset[str], tuple[str, ...]] = {}
         for term in (term for encoding in self._encodings for term in encoding.terms):
             names = list(dict.fromkeys(name for each in term.variables for name in each.columns))
             singles |= dict.fromkeys(names)

@@ -46,7 +46,10 @@ def _draws_by_name(result: Result, parameters: str | Iterable[str] | None) -> di
         from bayesformula.report.prior_plot import requested_names
 
         frame = draws_frame(result, result.draws)
-        return {name: frame[name].to_numpy() for name in requested_names(parameters, list(frame))}
+        return {
+            name: frame[name].to_numpy()
+            for name in requested_names(parameters, list(frame.columns))
+        }
     scalars = result.draws.scalars
     listed = (name for section in result.model.sections() for name in section.rows)
     varying = {name: scalars[name] for name in listed if (scalars[name] != scalars[name][0]).any()}

@@ -97,7 +97,7 @@ class Window:
         ax.set(**{f"{axis}lim": self.points(2)})
         if self.log and self.stop - self.start < 3:
             ticks = getattr(ax, f"{axis}axis")
-            steps = (1, 2, 5) if self.stop - self.start > 0.7 else np.arange(1, 10)
+            steps = (1, 2, 5) if self.stop - self.start > 0.7 else range(1, 10)
             ticks.set_major_locator(LogLocator(subs=steps))
             ticks.set_major_formatter("{x:g}")
             ticks.set_minor_formatter("")

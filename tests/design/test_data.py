@@ -179,6 +179,12 @@ def test_levels_that_nearly_match_are_warned_of(formula):
         design(formula, table(b=["a", "a ", "A"] * 4))
 
 
+@pytest.mark.parametrize("slip", ["é.", "é\0", "\u200bé", "e\u0301", "\x1b[31mé\x1b[0m"])
+def test_stray_marks_are_warned_of(slip):
+    with pytest.warns(BayesFormulaWarning, match="stray marks"):
+        design("y ~ (1 | b)", table(b=["a", "é", slip] * 4))
+
+
 def test_levels_that_differ_in_spacing_keep_different_names():
     with pytest.warns(BayesFormulaWarning):
         assert list(columns("y ~ b", table(b=["a", "b", "b "] * 4))) == ["Intercept", "bb", "bb_"]
@@ -265,6 +271,12 @@ def test_a_design_can_do_without_a_response(data):
     assert list(made.fitted.additions["trials"]["x"]) == list(data.g)
     with pytest.raises((SpecificationError, DataError), match="'y'"):
         made.require_response()
+
+
+@pytest.mark.parametrize("name", ["reaction", "Reactoin"])
+def test_a_misspelt_response_is_not_taken_for_an_absent_one(name):
+    with pytest.raises(SpecificationError, match="Did you mean 'Reaction'"):
+        design(f"{name} ~ x", table(Reaction=1.0))
 
 
 def test_numbers_keep_missing_values_and_refuse_the_rest():

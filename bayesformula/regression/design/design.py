@@ -188,12 +188,13 @@ class Design:
             evaluator = Evaluator(frame, complete, dict(self._memory))
             groups = tuple(
                 GroupRows(
-                    term := self.groups[position],
+                    term,
                     position,
                     term.encoding.matrix(evaluator),
                     *level_index(term, evaluator, allow_new_levels),
                 )
-                for position in chosen
+                for position, term in enumerate(self.groups)
+                if position in chosen
             )
             rows = self._rows(frame, complete, evaluator, response, added, wanted, groups)
         return replace(rows, groups=tuple(_keep(g, chosen[g.position]) for g in rows.groups))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from typing import Any, Self
 
 import pandas as pd
@@ -19,6 +20,7 @@ type Columns = dict[str, Span]
 
 # These say something about an observed response, so a design without one can do without them.
 _ABOUT_THE_RESPONSE = ("cens", "weights")
+_SLIP = 0.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +71,7 @@ class Plan:
         nodes = [self.parsed.response] * response + _arguments(self.parsed, additions)
         for dpar in dpars:
             nodes += _variables(self.sides[dpar])
-        factors = {}
+        factors: Columns = {}
         for _, bar in map(self.bars.__getitem__, bars):
             nodes += _variables(bar.effects)
             factors |= {node.value: node.span for node in bar.factors}
@@ -89,6 +91,10 @@ class Plan:
         """Why the data can give only prior draws, if so."""
         for name, span in self.read(True, (), (), ()).items():
             if name not in frame:
+                # A response that nearly matches a spare column is a slip, not a prior-only design.
+                spare = [other.casefold() for other in self.available if other not in frame]
+                if get_close_matches(name.casefold(), spare, cutoff=_SLIP):
+                    raise unknown_column(name, data, span)
                 return unknown_column(name, data, span)
             if pd.isna(frame[name].array).all():
                 return DataError(

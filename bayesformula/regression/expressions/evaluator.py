@@ -36,7 +36,7 @@ _ARITHMETIC = {
     "%%": np.mod,
     "%/%": np.floor_divide,
 }
-_TESTS = {
+_TESTS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
     "<": operator.lt,

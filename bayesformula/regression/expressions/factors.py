@@ -126,7 +126,7 @@ def _as_numeric(call: Call) -> Floats:
     if not isinstance(value, Factor):
         return as_numbers(value, call.arguments["x"], call.scope)
     if value.declared:
-        return value.codes + 1.0
+        return value.codes.astype(np.float64) + 1
     return parse_numbers(call.arguments["x"].text, value, call.scope.index)
 
 

@@ -65,7 +65,7 @@ def check_calls(root: Node) -> None:
 
 
 def _variance(centred: Floats) -> float:
-    return centred @ centred / np.float64(len(centred) - 1)
+    return np.square(centred).sum() / np.float64(len(centred) - 1)
 
 
 def _elementwise(function: Callable[[Floats], Floats], call: Call) -> Floats:

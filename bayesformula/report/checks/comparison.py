@@ -83,7 +83,7 @@ class Comparison:
         chosen = Chosen.of(result, ndraws, request.seed, request.prior)
         options = group_options(model, request.re_formula, request.allow_new_levels)
         simulated, axes = model.predict(chosen.values, data, chosen.rng, **options)
-        simulated, notes = np.atleast_3d(simulated), []
+        simulated, notes = np.atleast_3d(simulated), list[str]()
         if isinstance(model, RegressionModel):
             variables = [model.structure.response.name]
             observed, notes = _regression_response(model, data)

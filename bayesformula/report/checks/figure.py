@@ -36,7 +36,7 @@ _ALIASES = {
     "histogram": "hist",
     "statistic": "stat",
 }
-_STATISTICS: dict[str, Callable[..., Floats]] = {
+_STATISTICS: dict[str, Callable[..., Any]] = {
     "mean": np.mean,
     "median": np.median,
     "sd": lambda values, axis: np.sqrt(_STATISTICS["var"](values, axis=axis)),
@@ -175,6 +175,7 @@ def _window(found: list[Panel], log: bool | None, may_be_log: bool) -> Window:
 
 def _reduced(panel: Panel, stat: str | Callable[[Floats], float]) -> Panel:
     """A panel of one column: the statistic of each data set."""
+    compute: Callable[[int, Floats], Floats]
     if callable(stat):
         name, compute = getattr(stat, "__name__", "statistic"), partial(np.apply_along_axis, stat)
     elif stat in tuple(_STATISTICS):

@@ -1,10 +1,11 @@
 """How each kind of check draws one panel."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesformula.arrays import Floats
 from bayesformula.regression.conditional import quantiles
@@ -132,13 +133,13 @@ def statistic(ax: Any, panel: Panel, look: Look) -> Window:
         share = np.mean(panel.simulated >= panel.observed)
         text = f"{share:.0%} at or above the observed"
         ax.annotate(text, (1, 1), xycoords="axes fraction", ha="right", va="top", fontsize="small")
-    ax.set(ylim=(0, 1.18 * max(counts.max(), 1)), yticks=[], xlabel=plain(panel.variable))
+    ax.set(ylim=(0, 1.18 * counts.max(initial=1)), yticks=[], xlabel=plain(panel.variable))
     ax.spines["left"].set_visible(False)
     window.apply(ax)
     return window
 
 
-def interval_marks(ax: Any, x: Sequence[float] | Floats, draws: Floats, colour: str) -> None:
+def interval_marks(ax: Any, x: NDArray[Any], draws: Floats, colour: str) -> None:
     """A thin and a thick line for each column of draws, and a dot at its median."""
     low, first, middle, third, high = np.clip(quantiles(draws, _TAILS), -FARTHEST, FARTHEST)
     weight = float(np.clip(40 / len(x), 0.3, 1))
