@@ -257,8 +257,8 @@ def near_duplicates(name: str, levels: Iterable[str]) -> tuple[str, ...]:
     if not sets:
         return ()
     return (
-        f"{name!r} has levels that differ only in case, spacing or stray marks: {listing(sets, 5)}. "
-        "They are kept apart; if they mean the same, correct the data.",
+        f"{name!r} has levels that differ only in case, spacing or stray marks: "
+        f"{listing(sets, 5)}. They are kept apart; if they mean the same, correct the data.",
     )
 
 

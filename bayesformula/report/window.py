@@ -18,6 +18,7 @@ FARTHEST = 1e100
 _MOST_PANELS = 100
 _BINS = 512
 _MARGIN = 128
+_ENOUGH_FOR_A_SPREAD = 5000
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,10 +74,14 @@ class Window:
     def densities(self, values: Floats, least_width: float = 0.0) -> tuple[Floats, Floats]:
         """Points across the window, and each row's Gaussian kernel density at them."""
         bins, step = _BINS + 2 * _MARGIN, (self.stop - self.start) / _BINS
-        counts = self.widened(_MARGIN / _BINS).counts(values, bins)
+        counts = (wide := self.widened(_MARGIN / _BINS)).counts(values, bins)
         totals = np.maximum(counts.sum(axis=1, keepdims=True), 1)
         with np.errstate(all="ignore"):
-            positions = self.position(values)
+            # Values far off the axis must not blur those on it.
+            positions = self.position(values[:, :: 1 + values.shape[1] // _ENOUGH_FOR_A_SPREAD])
+            positions = np.where(
+                (positions < wide.start) | (positions > wide.stop), np.nan, positions
+            )
             first, third = quantiles(positions.T, [0.25, 0.75])
             deviation = np.ma.masked_invalid(positions).std(axis=1).filled(np.nan)
             # Silverman's rule, which leaves out the quartiles where they are tied.

@@ -51,11 +51,11 @@ def observed(ax):
 
 def test_densities_match_scipy():
     values = np.random.default_rng(0).normal(size=(2, 500)) * [[1], [2]]
-    x, curves = Window(-3, 3).densities(values)
+    x, curves = Window(-6, 6).densities(values)
 
     for row, curve in zip(values, curves, strict=True):
         width = 0.9 * min(row.std(), stats.iqr(row) / 1.34) * len(row) ** -0.2
-        # Binning moves a value by at most a fortieth of the bandwidth.
+        # Binning moves a value by at most a twentieth of the bandwidth.
         np.testing.assert_allclose(curve, stats.norm(row[:, None], width).pdf(x).mean(0), atol=1e-3)
 
 
