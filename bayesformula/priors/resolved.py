@@ -152,7 +152,8 @@ class Prior:
         return variate
 
     def _standardise(self, x: Floats) -> Floats:
-        return (x - self._form.loc) / self._form.scale
+        with np.errstate(over="ignore"):
+            return (x - self._form.loc) / self._form.scale
 
     def _restore(self, z: Floats) -> Floats:
         with np.errstate(over="ignore"):
