@@ -1,0 +1,1 @@
+"""Bayes factors for constrained hypotheses, by the encompassing prior."""

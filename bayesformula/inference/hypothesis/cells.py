@@ -1,0 +1,103 @@
+"""The means of a regression's cells as sums of its coefficients, whatever the factors' coding."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import combinations, permutations, product
+from math import prod
+
+import numpy as np
+
+from bayesformula import limits
+from bayesformula.arrays import Floats
+from bayesformula.regression.design import Design
+from bayesformula.regression.design.encoding import Variable
+from bayesformula.regression.design.names import coefficient_name, suffix_names
+from bayesformula.regression.expressions.evaluator import Evaluator
+from bayesformula.syntax.arithmetic import Linear
+
+_MOST_CROSSED = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """One level of each of some factors, which are named as in the formula."""
+
+    factors: tuple[str, ...]
+    levels: tuple[int, ...]
+
+
+class Cells:
+    """Cell means on the scale of the link.
+
+    The other factors' levels are averaged with equal weights, and covariates stay at their means.
+
+    Attributes
+    ----------
+    explicit, bare, like_coefficients
+        The cells under each kind of name: ``g[a]:h[x]``, ``a:x`` and ``ga:hx``.
+    """
+
+    def __init__(self, design: Design) -> None:
+        self._design, self._encoding = design, design.encodings["mu"]
+        variables = (variable for term in self._encoding.terms for variable in term.variables)
+        self._factors = {each.node.text: each for each in variables if each.levels}
+        self.explicit: dict[str, Cell] = {}
+        self.bare: dict[str, Cell] = {}
+        self.like_coefficients: dict[str, Cell] = {}
+        clashes: set[str] = set()
+        spellings = {text: _spellings(factor) for text, factor in self._factors.items()}
+        for cell in self._cells():
+            parts = [spellings[f][k] for f, k in zip(cell.factors, cell.levels, strict=True)]
+            for order in permutations(parts):
+                explicit, bare, like = map(":".join, zip(*order, strict=True))
+                self.explicit[explicit] = self.like_coefficients[like] = cell
+                if self.bare.setdefault(bare, cell) != cell or not bare[:1].isalpha():
+                    clashes.add(bare)
+        for name in clashes:
+            del self.bare[name]
+
+    def of_each_factor(self) -> Iterator[list[Cell]]:
+        for text, factor in self._factors.items():
+            yield [Cell((text,), (level,)) for level in range(len(factor.levels))]
+
+    def mean(self, cell: Cell) -> Linear:
+        """The cell's mean in terms of the ``b_`` coefficients."""
+        chosen = dict(zip(cell.factors, cell.levels, strict=True))
+        weights = np.ones(len(self._encoding.names))
+        for term, block in self._encoding.blocks():
+            parts = []
+            for variable, coding in zip(term.variables, term.codings, strict=True):
+                if coding is None:
+                    parts.append(self._covariates[variable.node.text])
+                    continue
+                level = chosen.get(variable.node.text)
+                codes = np.arange(len(variable.levels)) if level is None else np.array([level])
+                columns = (coding.column(codes, k) for k in range(len(coding.suffixes)))
+                parts.append(np.array([np.mean(column).round(14) for column in columns]))
+            weights[block] = reduce(np.kron, parts[::-1])
+        named = zip(self._encoding.names, weights.tolist(), strict=True)
+        return Linear(0.0, {f"b_{name}": weight for name, weight in named if weight})
+
+    @cached_property
+    def _covariates(self) -> dict[str, Floats]:
+        evaluator = Evaluator(self._design.data, self._design.fitted.complete, {})
+        variables = (variable for term in self._encoding.terms for variable in term.variables)
+        return {v.node.text: v.values(evaluator).mean(axis=0) for v in variables if not v.levels}
+
+    def _cells(self) -> Iterator[Cell]:
+        """Each factor's levels, then the cells of ever more factors while they are few enough."""
+        room = limits.TERMS
+        for count in range(1, _MOST_CROSSED + 1):
+            for factors in combinations(self._factors, count):
+                sizes = [len(self._factors[text].levels) for text in factors]
+                if count > 1 and (room := room - prod(sizes)) < 0:
+                    return
+                yield from (Cell(factors, levels) for levels in product(*map(range, sizes)))
+
+
+def _spellings(factor: Variable) -> list[tuple[str, str, str]]:
+    stem = coefficient_name(factor.node.text)
+    column = factor.columns[0] if len(factor.columns) == 1 else stem
+    pairs = zip(factor.levels, suffix_names(factor.levels), strict=True)
+    return [(f"{column}[{level}]", level, stem + suffix) for level, suffix in pairs]

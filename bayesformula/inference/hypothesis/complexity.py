@@ -1,0 +1,162 @@
+"""A region's mass under the fit's own prior: exact where it can be, and simulated elsewhere."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, reduce
+from math import inf, log
+from operator import mul
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from bayesformula.arrays import Booleans, Floats
+from bayesformula.distributions.priors import CONSTANT
+from bayesformula.inference.estimate import CERTAIN, Estimate
+from bayesformula.inference.hypothesis import probing
+from bayesformula.inference.hypothesis.measure import Measure
+from bayesformula.inference.hypothesis.normal import Normal
+from bayesformula.inference.hypothesis.orderings import as_order, log_share
+from bayesformula.inference.hypothesis.polytope import Polytope
+from bayesformula.inference.hypothesis.quantities import Quantities
+from bayesformula.inference.hypothesis.regions import Region
+from bayesformula.inference.hypothesis.simulation import MarginalPrior, Simulation
+from bayesformula.posterior.joint_prior import JointPrior
+from bayesformula.priors.resolved import Prior
+from bayesformula.syntax.arithmetic import Node
+
+# A difference of two probabilities that is any smaller has lost too many digits.
+_SMALLEST = 1e-9
+
+
+class TablePrior(Measure):
+    """The prior of the table. Only the parameters that a region involves need proper priors."""
+
+    goal = Simulation.goal
+
+    def __init__(self, quantities: Quantities, theta: Floats, rng: np.random.Generator) -> None:
+        self._quantities, self._joint = quantities, quantities.joint
+        self._theta, self._rng = theta, rng
+        self.support = quantities.support
+        self._marginals: dict[bytes, MarginalPrior] = {}
+
+    def involved(self, columns: Booleans) -> Booleans:
+        """These parameters, with all that the prior ties to them."""
+        for _ in range(len(self._ties)):
+            columns = columns | self._ties[self._ties[:, columns].any(axis=1)].any(axis=0)
+        return columns
+
+    def improper(self, columns: Booleans) -> list[int]:
+        priors = self._joint.priors
+        return [int(k) for k in np.flatnonzero(self.involved(columns)) if not priors[k].is_proper]
+
+    def mass(self, region: Region) -> Estimate:
+        if region.curved:
+            return self._marginal(region.reads(self._quantities)).mass(region)
+        masses = (
+            self._exact(part) or self._marginal(part.columns).mass(Region(part))
+            for part in self._independent_parts(region.polytope)
+        )
+        return reduce(mul, masses, CERTAIN)
+
+    def mass_outside(self, regions: Sequence[Region]) -> Estimate:
+        columns = np.any([region.reads(self._quantities) for region in regions], axis=0)
+        return self._marginal(columns).mass_outside(regions)
+
+    def reaches_outside(self, regions: Sequence[Region]) -> bool:
+        columns = np.any([region.reads(self._quantities) for region in regions], axis=0)
+        return self._marginal(columns).reaches_outside(regions)
+
+    def draws(self, nodes: list[Node]) -> Floats:
+        columns = np.any([self._quantities.reads(node) for node in nodes], axis=0)
+        return self._marginal(columns).draws(nodes)
+
+    @cached_property
+    def _ties(self) -> Booleans:
+        """A row for each set of parameters that are not independent under the prior."""
+        joint = self._joint
+        blocks = [*joint.matrices, *joint.orders]
+        ties = [np.isin(np.arange(len(joint.priors)), block.members) for block in blocks]
+        return np.array([*ties, self._constrained()])
+
+    def _constrained(self) -> Booleans:
+        """The parameters that the model's own constraints read."""
+        joint, size = self._joint, len(self._joint.priors)
+        probes = probing.scattered(joint, self._theta, np.ones(size, bool), 400)
+        met = joint.model.admissible(joint.priors, probes)
+        found = np.zeros(size, bool)
+        if met.all():
+            return found
+        bases = np.vstack([probes[:200], np.resize(self._theta, (100, size))])
+        before = joint.model.admissible(joint.priors, bases)
+        for k in range(size):
+            changed = bases.copy()
+            changed[:, k] = probes[-len(bases) :, k]
+            found[k] = (joint.model.admissible(joint.priors, changed) != before).any()
+        return found
+
+    def _marginal(self, columns: Booleans) -> MarginalPrior:
+        involved = self.involved(columns)
+        if (key := involved.tobytes()) not in self._marginals:
+            priors = [
+                prior if varies else _constant(prior, value)
+                for prior, varies, value in zip(
+                    self._joint.priors, involved, self._theta[0], strict=True
+                )
+            ]
+            joint = JointPrior.of(self._joint.model, priors)
+            self._marginals[key] = MarginalPrior(joint, self._quantities, self._rng)
+        return self._marginals[key]
+
+    def _independent_parts(self, polytope: Polytope) -> list[Polytope]:
+        if not len(polytope):
+            return []
+        rows = polytope.zero + polytope.positive
+        reach = np.array([self.involved(row != 0) for row in rows.matrix], dtype=np.float32)
+        count, labels = connected_components(reach @ reach.T, directed=False)
+        zero, positive = np.split(labels, [len(polytope.zero)])
+        return [
+            Polytope(polytope.zero[zero == part], polytope.positive[positive == part])
+            for part in range(count)
+        ]
+
+    def _exact(self, polytope: Polytope) -> Estimate | None:
+        columns = polytope.columns
+        if self._ties[:, columns].any():
+            return None
+        priors = [self._joint.independent[k] for k in np.flatnonzero(columns)]
+        polytope = polytope.over(columns)
+        alike = {(p.distribution.name, p.arguments, p.lower, p.upper, p.stretch) for p in priors}
+        order = as_order(polytope.positive) if len(alike) == 1 and not len(polytope.zero) else None
+        if order and (share := log_share(order)) is not None:
+            return Estimate(share)
+        if all(_is_normal(prior) for prior in priors):
+            means, spreads = np.array([prior.arguments for prior in priors]).T
+            return Normal(means, np.diag(spreads)).mass(polytope, self._rng)
+        return _one_parameter(priors[0], polytope) if len(priors) == 1 else None
+
+
+def _is_normal(prior: Prior) -> bool:
+    return prior.distribution.name == "normal" and (prior.lower, prior.upper) == (-inf, inf)
+
+
+def _one_parameter(prior: Prior, polytope: Polytope) -> Estimate | None:
+    if len(zero := polytope.zero):
+        slope = zero.matrix[0, 0]
+        return Estimate(float(prior.logpdf(-zero.offset[0] / slope)) - log(abs(slope)))
+    slopes = polytope.positive.matrix[:, 0]
+    edges = -polytope.positive.offset / slopes
+    ends = edges[slopes > 0].max(initial=prior.lower), edges[slopes < 0].min(initial=prior.upper)
+    below, up_to = prior.cdf(ends)
+    return Estimate(log(up_to - below)) if up_to - below > _SMALLEST else None
+
+
+def _constant(prior: Prior, value: float) -> Prior:
+    return replace(
+        prior,
+        distribution=CONSTANT,
+        arguments=(value,),
+        lower=value,
+        upper=value,
+        shift=0.0,
+        stretch=1.0,
+    )

@@ -1,0 +1,124 @@
+"""The fractional default priors of bain and BFpack, which ignore the prior table."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.distributions.priors import FLAT
+from bayesformula.errors import HypothesisError
+from bayesformula.inference.hypothesis.analytic import nearest
+from bayesformula.inference.hypothesis.linear_model import LinearModel, group_shares
+from bayesformula.inference.hypothesis.normal import Normal, ScaleMixture, student
+from bayesformula.inference.hypothesis.polytope import Rows
+from bayesformula.inference.target import Target
+from bayesformula.latent.model import LatentModel
+from bayesformula.posterior.joint_prior import JointPrior
+from bayesformula.posterior.mode import find_mode
+from bayesformula.posterior.result import Result
+from bayesformula.regression.model import RegressionModel
+
+# In standard errors: a likelihood still rising this fast has its peak on a bound or at infinity.
+_STEEPEST = 0.02
+
+
+def bain_estimate(result: Result) -> tuple[Normal, Floats]:
+    """Theta's estimate with its normal approximation, and the root of one observation's."""
+    if linear := LinearModel.of(result):
+        estimate, squares = linear.least_squares()
+        sigma = np.sqrt(squares / linear.freedom)
+        # As in bain, the levels of a lone factor are groups, and several factors are predictors.
+        columns = linear.factor_columns[:, : None if linear.n_factors == 1 else 0]
+        single, _ = linear.least_squares(group_shares(columns))
+        return Normal(estimate.mean, sigma * estimate.root), sigma * single.root
+    if result.draws.effects:
+        raise HypothesisError(
+            'prior="bain" needs a sample size, which a model with group effects or other shrunk '
+            'effects does not have. Use prior="fit".'
+        )
+    estimate = _maximum_likelihood(result)
+    return estimate, np.sqrt(_sample_sizes(result))[:, None] * estimate.root
+
+
+def bain_prior(estimate: Normal, single: Floats, boundary: Rows, width: float) -> Normal:
+    """Centred on the boundary, with the information of one observation for each constraint."""
+    return Normal(nearest(estimate, boundary), width * single / np.sqrt(len(boundary)))
+
+
+def bfpack(
+    linear: LinearModel, boundary: Rows | None, width: float
+) -> tuple[ScaleMixture, ScaleMixture]:
+    """The Cauchy prior and the t posterior. With no boundary the prior is at the estimate."""
+    estimate, squares = linear.least_squares()
+    lowest, highest = linear.design.min(axis=0), linear.design.max(axis=0)
+    two_valued = ((linear.design == lowest) | (linear.design == highest)).all(axis=0)
+    two_valued &= lowest < highest
+    shares = group_shares(np.hstack([linear.factor_columns, linear.design[:, two_valued]]))
+    minimal, minimal_squares = linear.least_squares((len(linear.positions) + 1) * shares)
+    centre = estimate.mean if boundary is None else nearest(estimate, boundary)
+    return (
+        student(centre, width * np.sqrt(minimal_squares) * minimal.root, 1),
+        student(estimate.mean, np.sqrt(squares / linear.freedom) * estimate.root, linear.freedom),
+    )
+
+
+def _maximum_likelihood(result: Result) -> Normal:
+    """The likelihood's peak and curvature, sought from among the posterior's draws."""
+    model, theta = result.model, result.draws.theta
+    flat = [
+        prior
+        if prior.is_constant
+        else replace(
+            prior, distribution=FLAT, arguments=(), shift=0.0, stretch=1.0, **_bounds(result, k)
+        )
+        for k, prior in enumerate(result.priors)
+    ]
+    target = Target(
+        joint=JointPrior.of(model, flat),
+        likelihood=model.likelihood(result.priors),
+        natural=frozenset(range(len(flat))),
+    )
+    free = target.coordinates.free
+    points = theta[:: max(1, len(theta) // 200), free]
+    best = points[[target.program.log_density(points).argmax()]]
+    mode = find_mode(target.program, best, points.std(axis=0), np.arange(len(free)))
+    point = mode.point
+    for _ in range(4):
+        (height,), (gradient,) = target.program.gradient(point[None])
+        point = point + mode.root @ (slope := mode.root.T @ gradient)
+    if not (np.isfinite(height) and np.linalg.norm(slope) < _STEEPEST):
+        raise HypothesisError(
+            'prior="bain" needs a maximum-likelihood estimate, but the likelihood has its peak on '
+            'a bound or at infinity. Use prior="fit".'
+        )
+    mean, root = theta[0].copy(), np.zeros((len(flat), len(free)))
+    mean[free], root[free] = (
+        point,
+        find_mode(target.program, point[None], points.std(axis=0), np.arange(len(free))).root,
+    )
+    return Normal(mean, root)
+
+
+def _bounds(result: Result, position: int) -> dict[str, float]:
+    """What the model allows, whatever the prior did."""
+    parameter, prior = result.model.parameters[position], result.priors[position]
+    if prior.scale == "cov":
+        return {"lower": -np.inf, "upper": np.inf}
+    return {"lower": parameter.lower, "upper": parameter.upper}
+
+
+def _sample_sizes(result: Result) -> Floats:
+    """For each parameter, its group's size times the number of groups."""
+    model = result.model
+    if isinstance(model, RegressionModel):
+        return np.full(len(model.parameters), float(model.structure.rows))
+    assert isinstance(model, LatentModel)
+    groups: dict[int, int] = {}
+    for entry in model.partable.entries:
+        if entry.kind == "free" and groups.setdefault(entry.position, entry.group) != entry.group:
+            raise HypothesisError(
+                f'prior="bain" gives each group its own share of the data, but {entry.name} is '
+                'equal across groups. Use prior="fit".'
+            )
+    sizes = np.array([group.nobs for group in model.sample.groups], float)
+    return len(sizes) * sizes[[groups[k] for k in range(len(model.parameters))]]

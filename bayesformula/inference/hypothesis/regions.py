@@ -1,0 +1,159 @@
+"""A hypothesis as a set of parameter values: a polytope, cut down by any curved constraints."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesformula.arrays import Booleans, Floats
+from bayesformula.errors import HypothesisError, listing
+from bayesformula.inference.hypothesis.polytope import Polytope, Rows, solve
+from bayesformula.inference.hypothesis.quantities import Quantities
+from bayesformula.syntax import arithmetic
+from bayesformula.syntax.arithmetic import Call, Chain, Node, difference
+from bayesformula.syntax.hypothesis import Comparison, Statement
+
+# An equality on a bound is taken this many SDs inside it, where every density is defined.
+_INSIDE = 1e-5
+_EXTREME = 1e60
+
+
+@dataclass(frozen=True, slots=True)
+class Constraint:
+    """An expression that is zero or else positive, and the comparison that it came from."""
+
+    node: Node
+    is_equality: bool
+    text: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Region:
+    """The part of a polytope in theta where the ``curved`` constraints also hold."""
+
+    polytope: Polytope
+    curved: tuple[Constraint, ...] = ()
+
+    @property
+    def has_equalities(self) -> bool:
+        return bool(len(self.polytope.zero)) or any(each.is_equality for each in self.curved)
+
+    @property
+    def has_inequalities(self) -> bool:
+        return bool(len(self.polytope.positive)) or not all(c.is_equality for c in self.curved)
+
+    def equalities(self) -> "Region":
+        plane = replace(self.polytope, positive=self.polytope.positive[:0])
+        return Region(plane, tuple(each for each in self.curved if each.is_equality))
+
+    def reads(self, quantities: Quantities) -> Booleans:
+        return np.any([self.polytope.columns, *(quantities.reads(c.node) for c in self.curved)], 0)
+
+
+def constraints(comparison: Comparison) -> Iterator[Constraint]:
+    """The comparison as differences. A band such as ``abs(x) < c`` has one for each edge."""
+    left, right, text = comparison.left.node, comparison.right.node, str(comparison)
+    if not any(arithmetic.names(difference(left, right))):
+        raise HypothesisError(f"{text} compares two numbers. Name a parameter on one side.")
+    if comparison.relation == "=":
+        yield Constraint(difference(left, right), True, text)
+        return
+    larger, smaller = (left, right) if comparison.relation == ">" else (right, left)
+    if isinstance(smaller, Call) and smaller.function == "abs":
+        for sign in "-+":
+            yield Constraint(Chain(larger, ((sign, smaller.argument),)), False, text)
+    else:
+        yield Constraint(difference(larger, smaller), False, text)
+
+
+def region_under_fit(
+    statement: Statement, quantities: Quantities, spread: Floats, notes: list[str]
+) -> Region:
+    """The hypothesis within the prior's support. ``spread`` is each parameter's rough SD."""
+    parts, curved = [], []
+    for constraint in _constraints(statement):
+        if (row := _row(constraint, quantities)) is None:
+            row = quantities.plane(constraint.node, is_equality=constraint.is_equality)
+            if row and constraint.is_equality and quantities.reads(constraint.node).sum() > 1:
+                notes.append(_scale_note(constraint, row, quantities))
+        if row is None:
+            curved.append(constraint)
+        else:
+            parts.append((constraint, row))
+    polytope = _possible(statement, parts, quantities.support)
+    return Region(_off_the_bounds(polytope, quantities.support, spread), tuple(curved))
+
+
+def linear_region(
+    statement: Statement, quantities: Quantities, tangents: Mapping[str, Rows], prior: str
+) -> Region:
+    """The hypothesis for a default prior, which needs it to be linear in the names."""
+    parts = []
+    for constraint in _constraints(statement):
+        if (row := _row(constraint, quantities, tangents)) is None:
+            raise HypothesisError(
+                f'prior="{prior}" takes only linear constraints, which {constraint.text} is not. '
+                'Use prior="fit".'
+            )
+        parts.append((constraint, row))
+    return Region(_possible(statement, parts, Rows.none(quantities.size)))
+
+
+def _constraints(statement: Statement) -> list[Constraint]:
+    return [each for comparison in statement.comparisons for each in constraints(comparison)]
+
+
+def _row(
+    constraint: Constraint, quantities: Quantities, tangents: Mapping[str, Rows] | None = None
+) -> Rows | None:
+    if (form := arithmetic.linear_form(constraint.node, quantities.meanings)) is None:
+        return None
+    numbers = np.abs([form.constant, *form.weights.values()])
+    if not ((numbers == 0) | ((numbers > 1 / _EXTREME) & (numbers < _EXTREME))).all():
+        raise HypothesisError(f"{constraint.text} holds a number that is undefined or extreme.")
+    return quantities.affine(form, tangents)
+
+
+def _scale_note(constraint: Constraint, row: Rows, quantities: Quantities) -> str:
+    joint = quantities.joint
+    names = (
+        f"{joint.model.parameters[k].name}[{joint.priors[k].scale}]".removesuffix("[]")
+        for k in np.flatnonzero(row.columns)
+    )
+    return (
+        f"{constraint.text} is weighed as the linear equality in {listing(names)} that it amounts "
+        "to, on the scale of the priors."
+    )
+
+
+def _possible(
+    statement: Statement, parts: Sequence[tuple[Constraint, Rows]], support: Rows
+) -> Polytope:
+    def stacked(is_equality: bool) -> Rows:
+        chosen = [(each, row) for each, row in parts if each.is_equality == is_equality]
+        matrix = np.vstack([support.matrix[:0], *(row.matrix for _, row in chosen)])
+        offset = np.array([row.offset[0] for _, row in chosen])
+        return Rows(matrix, offset, tuple(each.text for each, _ in chosen))
+
+    polytope = Polytope(stacked(True), stacked(False))
+    if polytope.is_empty(support):
+        texts = polytope.conflict(support)
+        reason = "cannot hold" if len(texts) == 1 else "cannot all hold"
+        raise HypothesisError(
+            f"Impossible hypothesis: {statement.text[:200]}\n"
+            f"It is impossible because {listing(texts)} {reason}. Drop or reverse a constraint."
+        )
+    return polytope.reduced(support)
+
+
+def _off_the_bounds(polytope: Polytope, support: Rows, spread: Floats) -> Polytope:
+    """Move an equality such as ``sd = 0`` just inside. The Bayes factor tends to its limit."""
+    solution = solve(polytope.zero)
+    assert solution is not None
+    rows = support.composed(*solution)
+    touched = support[~rows.matrix.any(axis=1) & (rows.offset == 0) & support.matrix.any(axis=1)]
+    if not len(touched):
+        return polytope
+    step = np.linalg.lstsq(touched.matrix, _INSIDE * np.abs(touched.matrix) @ spread)[0]
+    zero = polytope.zero
+    return replace(polytope, zero=replace(zero, offset=zero.offset - zero.matrix @ step))

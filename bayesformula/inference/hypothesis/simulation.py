@@ -1,0 +1,244 @@
+"""A region's mass under a prior or posterior, by the first estimator that is precise enough."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from math import inf
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.errors import HypothesisError, listing
+from bayesformula.inference import integral
+from bayesformula.inference.estimate import CERTAIN, Estimate, total
+from bayesformula.inference.evidence import kept_mass, posterior_target, prior_points, prior_size
+from bayesformula.inference.hypothesis.chart import confined
+from bayesformula.inference.hypothesis.measure import Measure
+from bayesformula.inference.hypothesis.polytope import Polytope
+from bayesformula.inference.hypothesis.quantities import Quantities
+from bayesformula.inference.hypothesis.regions import Constraint, Region
+from bayesformula.inference.hypothesis.stepwise import Particles
+from bayesformula.inference.sample import Sample
+from bayesformula.inference.target import Target
+from bayesformula.posterior import prior_draws
+from bayesformula.posterior.joint_prior import JointPrior
+from bayesformula.posterior.model import Values
+from bayesformula.posterior.result import Result
+from bayesformula.syntax.arithmetic import Node
+
+_FEW_PIECES = 4
+# An integral this uncertain says less than stepwise sampling would.
+_POOR = 0.5
+_FEWEST_STARTS = 50
+_BATCH = 4000
+
+type Violation = Callable[[Floats], Floats]
+"""From the constraints' values, a number that is negative just where an event happens."""
+
+
+class Simulation(Measure):
+    """Counts draws, integrates a polytope directly, or approaches a region stepwise."""
+
+    goal = integral.GOAL
+
+    def __init__(self, theta: Sample, quantities: Quantities, rng: np.random.Generator) -> None:
+        self._theta, self._quantities, self._rng = theta, quantities, rng
+        self.support = quantities.support
+
+    @property
+    @abstractmethod
+    def _whole(self) -> tuple[Target, Sample]:
+        """The density everywhere, and draws in its coordinates."""
+
+    @property
+    @abstractmethod
+    def _normaliser(self) -> Estimate:
+        """The whole density's integral."""
+
+    @property
+    @abstractmethod
+    def _longer(self) -> Sample:
+        """Many more draws, in the whole density's coordinates."""
+
+    @abstractmethod
+    def _effects(self, theta: Floats, latent: Floats | None) -> Values:
+        """Draws of the effects. With no ``latent``, the rows are those of the draws at hand."""
+
+    def draws(self, nodes: list[Node]) -> Floats:
+        return self._evaluate(nodes, self._theta.points, None)
+
+    def reaches_outside(self, regions: Sequence[Region]) -> bool:
+        return bool((_any_met(regions)(self._slacks(regions, self._theta.points, None)) < 0).any())
+
+    def mass(self, region: Region) -> Estimate:
+        if not len(region.polytope) and not region.curved:
+            return CERTAIN
+        if region.has_equalities:
+            return self._integrated(region)
+        counted = self._counted([region], _any_unmet)
+        if counted.error <= self.goal:
+            return counted
+        found = self._integrated(region)
+        if found.error > _POOR and len(region.polytope):
+            found = _better(found, self._stepwise([region], _any_unmet))
+        return _better(counted, found)
+
+    def mass_outside(self, regions: Sequence[Region]) -> Estimate:
+        violation = _any_met(regions)
+        counted = self._counted(regions, violation)
+        if counted.error <= self.goal:
+            return counted
+        pieces = self.pieces(regions)
+        if pieces is None or (counted.error < 4 * self.goal and len(pieces) > _FEW_PIECES):
+            found = self._stepwise(regions, violation)
+        else:
+            found = total([self.mass(piece) for piece in pieces])
+        return _better(counted, found)
+
+    def _counted(self, regions: Sequence[Region], violation: Violation) -> Estimate:
+        """The share of the draws at hand, or of a longer run if that is likely to do."""
+        counted = self._theta.share(violation(self._slacks(regions, self._theta.points, None)) < 0)
+        if counted.error <= self.goal:
+            return counted
+        reach = 3 if integral.is_small(self._whole[0]) else 1.9
+        # Stepwise sampling would start from the longer run anyway.
+        if counted.error < reach * self.goal or any(region.curved for region in regions):
+            values = self._slacks_at(regions, self._whole[0], self._longer.points)
+            counted = self._longer.share(violation(values) < 0)
+        return counted
+
+    def _stepwise(self, regions: Sequence[Region], violation: Violation) -> Estimate:
+        target, sample = self._whole[0], self._longer
+        particles = Particles(target, sample, partial(self._slacks_at, regions, target), self._rng)
+        return particles.reach(violation)
+
+    def _integrated(self, region: Region) -> Estimate:
+        """The polytope's integral, times the curved constraints' share of it."""
+        whole, draws = self._whole
+        if not len(region.polytope):
+            return self._within(region.curved, whole, self._longer)
+        target, starts = confined(whole, draws.points, region.polytope, self.support, self._rng)
+        if len(starts) < _FEWEST_STARTS:
+            return Estimate(-inf, inf)
+        mass, sample = integral.integrate(target, Sample(starts), self._rng)
+        if region.curved and mass.error < inf:
+            mass *= self._within(region.curved, target, sample)
+        return mass / self._normaliser
+
+    def _within(self, curved: Sequence[Constraint], target: Target, sample: Sample) -> Estimate:
+        ordered = tuple(sorted(curved, key=lambda each: each.is_equality))
+        regions = [Region(Polytope.everything(self._quantities.size), ordered)]
+        count = sum(not each.is_equality for each in curved)
+        if count == len(curved):
+            counted = sample.share(_any_unmet(self._slacks_at(regions, target, sample.points)) < 0)
+            if counted.error <= self.goal:
+                return counted
+        particles = Particles(target, sample, partial(self._slacks_at, regions, target), self._rng)
+        if count:
+            reached = particles.reach(lambda values: _any_unmet(values[:, :count]))
+            if count == len(curved) or reached.is_bound:
+                return reached
+        if (density := particles.narrow(slice(count, None))) is None:
+            raise HypothesisError(
+                f"{listing(each.text for each in ordered[count:])} cannot be weighed as an exact "
+                "equality: its density does not settle as a band around it narrows. That is usual "
+                "for products, such as indirect effects, covariances and standardised values, "
+                "whose prior density at zero is infinite. State a band, as in abs(a - b) < 0.05, "
+                "or test the parameters themselves."
+            )
+        return density
+
+    def _slacks_at(self, regions: Sequence[Region], target: Target, points: Floats) -> Floats:
+        batches = np.array_split(points, -(-len(points) // _BATCH))
+        return np.vstack([self._slacks(regions, *target.unknowns(batch)) for batch in batches])
+
+    def _slacks(self, regions: Sequence[Region], theta: Floats, latent: Floats | None) -> Floats:
+        """Each region's inequalities and then its curved constraints. NaN counts as not met."""
+        nodes = [constraint.node for region in regions for constraint in region.curved]
+        curved = self._evaluate(nodes, theta, latent) if nodes else theta[:, :0]
+        parts = np.hsplit(curved, np.cumsum([len(region.curved) for region in regions])[:-1])
+        pairs = zip(regions, parts, strict=True)
+        values = np.hstack(
+            [np.hstack([each.polytope.positive(theta), part]) for each, part in pairs]
+        )
+        return np.where(np.isnan(values), -inf, values)
+
+    def _evaluate(self, nodes: list[Node], theta: Floats, latent: Floats | None) -> Floats:
+        needed = any(map(self._quantities.reads_effects, nodes))
+        return self._quantities.evaluate(
+            nodes, theta, self._effects(theta, latent) if needed else None
+        )
+
+
+class Posterior(Simulation):
+    """The fit's posterior."""
+
+    def __init__(self, result: Result, quantities: Quantities, rng: np.random.Generator) -> None:
+        super().__init__(Sample(result.draws.theta, chains=result.draws.chains), quantities, rng)
+        self._result = result
+
+    @cached_property
+    def _whole(self) -> tuple[Target, Sample]:
+        return posterior_target(self._result)
+
+    @cached_property
+    def _normaliser(self) -> Estimate:
+        return integral.integrate(*self._whole, self._rng, are_draws=True)[0]
+
+    @cached_property
+    def _longer(self) -> Sample:
+        return integral.plenty(*self._whole, self._rng)
+
+    def _effects(self, theta: Floats, latent: Floats | None) -> Values:
+        if latent is None:
+            return self._result.draws.effects
+        likelihood = self._whole[0].likelihood
+        assert likelihood is not None
+        return likelihood.effects(theta, latent, self._rng)
+
+
+class MarginalPrior(Simulation):
+    """A proper prior in which the parameters that do not matter are constants."""
+
+    def __init__(self, joint: JointPrior, quantities: Quantities, rng: np.random.Generator) -> None:
+        theta = prior_draws.draw(joint, prior_size(joint, 16_000), rng)
+        super().__init__(Sample(theta), quantities, rng)
+        self._joint = joint
+
+    @cached_property
+    def _whole(self) -> tuple[Target, Sample]:
+        target = Target(joint=self._joint)
+        return target, prior_points(target, self._theta.points[:4000])
+
+    @cached_property
+    def _normaliser(self) -> Estimate:
+        return kept_mass(self._joint, self._rng)
+
+    @cached_property
+    def _longer(self) -> Sample:
+        theta = prior_draws.draw(self._joint, prior_size(self._joint, 150_000), self._rng)
+        return prior_points(self._whole[0], theta)
+
+    def _effects(self, theta: Floats, latent: Floats | None) -> Values:
+        return self._joint.model.prior_effects(self._joint.priors, theta, self._rng)
+
+
+def _better(first: Estimate, second: Estimate) -> Estimate:
+    """An estimate before a bound, and then the smaller error or the tighter bound."""
+    return min(
+        (first, second),
+        key=lambda each: (
+            each.error == inf,
+            each.is_bound,
+            each.log if each.is_bound else each.error,
+        ),
+    )
+
+
+def _any_unmet(values: Floats) -> Floats:
+    return -values.min(axis=1, initial=inf)
+
+
+def _any_met(regions: Sequence[Region]) -> Violation:
+    ends = np.cumsum([len(each.polytope.positive) + len(each.curved) for each in regions])[:-1]
+    return lambda values: -np.min([_any_unmet(part) for part in np.hsplit(values, ends)], axis=0)

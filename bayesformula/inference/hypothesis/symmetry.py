@@ -1,0 +1,70 @@
+"""Noticing that a prior favours some orders of the things that a hypothesis ranks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from math import exp
+
+import numpy as np
+
+from bayesformula.inference.estimate import Estimate
+from bayesformula.inference.hypothesis.cells import Cells
+from bayesformula.inference.hypothesis.orderings import Order, as_order, log_share
+from bayesformula.inference.hypothesis.polytope import Rows
+from bayesformula.inference.hypothesis.regions import Constraint, constraints
+from bayesformula.syntax.arithmetic import Linear, linear_form
+from bayesformula.syntax.hypothesis import Statement
+
+_FEWEST_LEVELS = 3
+
+
+def asymmetry(
+    statement: Statement, complexity: Estimate, meanings: Mapping[str, Linear], cells: Cells | None
+) -> str | None:
+    """A warning for an ordering whose complexity is not its share of all orders."""
+    for order in _orders(statement, meanings, cells):
+        even = log_share(order)
+        if even is not None and abs(complexity.log - even) > 4 * complexity.error + 0.02:
+            return (
+                f"The prior gives {statement.text} a probability of {_odds(complexity.log)}, not "
+                f"the {_odds(even)} that it would have if all orders were equally likely, because "
+                "the compared quantities are not exchangeable under it. The Bayes factor uses the "
+                "former. Give them identical priors: for a factor, write 0 + g in the formula or "
+                'use orthonormal contrasts such as "poly".'
+            )
+    return None
+
+
+def _odds(log_probability: float) -> str:
+    return f"1/{exp(min(-log_probability, 700)):.3g}"
+
+
+def _orders(
+    statement: Statement, meanings: Mapping[str, Linear], cells: Cells | None
+) -> Iterator[Order]:
+    """The hypothesis as an order of the names that it uses, or of a factor's cell means."""
+    parts = [each for comparison in statement.comparisons for each in constraints(comparison)]
+    if any(part.is_equality for part in parts):
+        return
+    if (written := _forms(parts, None)) and (order := as_order(_matrix(written))):
+        yield order
+    if cells is None or not (forms := _forms(parts, meanings)):
+        return
+    for levels in cells.of_each_factor():
+        rows = _matrix([*forms, *map(cells.mean, levels)])
+        own, means = rows[: len(forms)], rows.matrix[len(forms) :]
+        weights = np.linalg.lstsq(means.T, own.matrix.T)[0].T.round(9)
+        is_exact = np.allclose(weights @ means, own.matrix, rtol=0, atol=1e-7)
+        order = as_order(Rows(weights, own.offset, own.texts)) if is_exact else None
+        if order and len({level for pair in order for level in pair}) >= _FEWEST_LEVELS:
+            yield order
+
+
+def _forms(parts: Sequence[Constraint], meanings: Mapping[str, Linear] | None) -> list[Linear]:
+    """The constraints as linear functions, or none if one of them is not."""
+    forms = [form for part in parts if (form := linear_form(part.node, meanings))]
+    return forms if len(forms) == len(parts) else []
+
+
+def _matrix(forms: Sequence[Linear]) -> Rows:
+    names = list(dict.fromkeys(name for form in forms for name in form.weights))
+    matrix = np.array([[form.weights.get(name, 0.0) for name in names] for form in forms])
+    return Rows(matrix, np.array([form.constant for form in forms]), ("",) * len(forms))

@@ -1,0 +1,109 @@
+"""The integral of a density in few dimensions, by adaptive importance sampling."""
+
+from math import inf, lgamma, log, pi, sqrt
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from bayesformula.arrays import Floats
+from bayesformula.inference.estimate import Estimate
+from bayesformula.inference.proposal import Proposal
+from bayesformula.inference.sample import Sample
+from bayesformula.inference.target import Target
+from bayesformula.posterior.mode import find_mode
+
+_METHOD = "integration"
+_MOST_ROUNDS = 10
+_BATCH = 8000
+_MOST_BATCHES = 8
+_GOAL = 0.008
+# A few Cauchy draws keep the weights bounded where the density has heavy tails.
+_CAUCHY_SHARE = 0.05
+
+
+def integrate(
+    target: Target, starts: Floats, rng: np.random.Generator, *, least: int = 0
+) -> tuple[Estimate, Sample]:
+    """The integral and weighted draws, given points that roughly follow the density.
+
+    The draws go on until the error is small and their effective number is at ``least`` this.
+    """
+    proposal = _adapted(target, starts, rng)
+    # Draws that shaped the proposal would bias the estimate, so these are fresh.
+    batches = []
+    for _ in range(_MOST_BATCHES):
+        batches.append(_weighted(target, proposal, _BATCH, rng))
+        log_weights = np.concatenate([log_weights for _, log_weights in batches])
+        if log_weights.max() == -inf:
+            return Estimate(-inf, inf, _METHOD), Sample(starts)
+        weights = softmax(log_weights)
+        error = sqrt(max(weights @ weights - 1 / len(weights), 0.0))
+        if error <= _GOAL and _effective(log_weights) >= least:
+            break
+    points, kept = np.vstack([points for points, _ in batches]), weights > 0
+    mass = Estimate(float(logsumexp(log_weights)) - log(len(weights)), error, _METHOD)
+    return mass, Sample(points[kept], weights[kept])
+
+
+def _adapted(target: Target, starts: Floats, rng: np.random.Generator) -> Proposal:
+    proposal, size = Proposal.matching(starts), 1000 + 150 * target.size
+    freedom, previous = _freedom(target.size), 0.0
+    for round_ in range(_MOST_ROUNDS):
+        points, log_weights = _weighted(target, proposal, size, rng)
+        efficiency = _effective(log_weights) / size
+        if round_ == 0 and efficiency < 0.05:
+            proposal = _at_mode(target, starts, proposal)
+            continue
+        if efficiency == 0:
+            break
+        # Flattened weights move the proposal part of the way, rather than onto a few points.
+        while _effective(log_weights) < min(size / 15, np.isfinite(log_weights).sum() / 2):
+            log_weights = 0.7 * log_weights
+        squares = (proposal.whiten(points) ** 2).sum(axis=1)
+        weights = softmax(log_weights - np.log(freedom + squares))
+        mean = weights @ points
+        proposal = Proposal.dense(mean, (points - mean).T * weights @ (points - mean))
+        if efficiency > 0.5 or 0.1 < efficiency < 1.15 * previous:
+            break
+        previous = efficiency
+    return proposal
+
+
+def _at_mode(target: Target, starts: Floats, proposal: Proposal) -> Proposal:
+    """Far in a tail the other parameters move a long way, as sigma does to absorb a misfit."""
+    best = starts[[target.program.log_density(starts[:200]).argmax()]]
+    spread = np.linalg.norm(proposal.root, axis=1)
+    mode = find_mode(target.program, best, spread, np.arange(target.size))
+    return Proposal.dense(mode.point, mode.root @ mode.root.T)
+
+
+def _freedom(size: int) -> float:
+    return 5 + size / 2
+
+
+def _weighted(
+    target: Target, proposal: Proposal, count: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    size, freedom = target.size, _freedom(target.size)
+    freedoms = np.where(rng.random(count) < _CAUCHY_SHARE, 1.0, freedom)
+    whitened = rng.standard_normal((count, size))
+    whitened *= np.sqrt(freedoms / rng.chisquare(freedoms))[:, None]
+    squares = np.einsum("ij,ij->i", whitened, whitened)
+    log_proposal = np.logaddexp(
+        log(_CAUCHY_SHARE) + _log_student(squares, size, 1.0),
+        log(1 - _CAUCHY_SHARE) + _log_student(squares, size, freedom),
+    )
+    points = proposal.colour(whitened)
+    return points, target.program.log_density(points) - log_proposal + proposal.log_volume
+
+
+def _log_student(squares: Floats, size: int, freedom: float) -> Floats:
+    constant = lgamma((freedom + size) / 2) - lgamma(freedom / 2) - size / 2 * log(freedom * pi)
+    return constant - (freedom + size) / 2 * np.log1p(squares / freedom)
+
+
+def _effective(log_weights: Floats) -> float:
+    if log_weights.max() == -inf:
+        return 0.0
+    weights = softmax(log_weights)
+    return float(1 / (weights @ weights))

@@ -1,0 +1,46 @@
+"""Draws that stand for a distribution, and the shares of them that meet a condition."""
+
+from dataclasses import dataclass
+from math import log, sqrt
+
+import numpy as np
+
+from bayesformula.arrays import Booleans, Floats
+from bayesformula.inference.estimate import Estimate
+from bayesformula.posterior.diagnostics import diagnose
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sample:
+    """Independent points, which may be weighted, or else ``chains`` one after another."""
+
+    points: Floats
+    weights: Floats | None = None
+    chains: int = 0
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def share(self, hits: Booleans) -> Estimate:
+        """The probability of a hit. With none it is the 95% upper bound."""
+        weights = np.full(len(self), 1 / len(self)) if self.weights is None else self.weights
+        share = min(float(weights @ hits), 1.0)
+        if not share:
+            return Estimate(log(min(3 * weights @ weights, 0.5)), 1.0, "counting", is_bound=True)
+        # One more miss keeps the error above zero when every point is a hit.
+        variance = weights**2 @ (hits - share) ** 2 + (weights @ weights * share) ** 2
+        inflation = self.inflation(hits.astype(float))
+        return Estimate(log(share), sqrt(variance * inflation) / share, "counting")
+
+    def inflation(self, values: Floats) -> float:
+        """How much autocorrelation multiplies the variance of these values' mean."""
+        if not self.chains or not np.ptp(values):
+            return 1.0
+        (effective,) = diagnose({"": values}, self.chains).ess_bulk
+        return float(len(values) / np.fmax(effective, 1.0))
+
+    def resampled(self, size: int, rng: np.random.Generator) -> Floats:
+        """Equally weighted points, in their original order."""
+        weights = np.full(len(self), 1 / len(self)) if self.weights is None else self.weights
+        places = np.searchsorted(np.cumsum(weights), (np.arange(size) + rng.random()) / size)
+        return self.points[np.minimum(places, len(self) - 1)]

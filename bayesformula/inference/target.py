@@ -1,0 +1,88 @@
+"""A prior or posterior density over the whole of real space, in a form that can be integrated."""
+
+from collections.abc import Callable, Set
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.engine.program import Program
+from bayesformula.engine.tape import Slots, Tape
+from bayesformula.inference.proposal import Proposal
+from bayesformula.posterior.coordinates import Coordinates
+from bayesformula.posterior.density import add_prior
+from bayesformula.posterior.joint_prior import JointPrior
+from bayesformula.posterior.model import Likelihood
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Target:
+    """The prior, times the likelihood if there is one.
+
+    Attributes
+    ----------
+    natural
+        Positions in theta whose coordinate is the value itself.
+    chart
+        Maps the leading inputs, which are ``lost`` fewer, to theta's coordinates. It confines
+        the density to a region, and adds its own Jacobian.
+    """
+
+    joint: JointPrior
+    likelihood: Likelihood | None = None
+    n_latent: int = 0
+    natural: Set[int] = frozenset()
+    chart: Callable[[Tape, Slots], Slots] = lambda tape, inputs: inputs
+    lost: int = 0
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        return Coordinates(self.joint, self.natural)
+
+    @property
+    def n_leading(self) -> int:
+        return len(self.coordinates) - self.lost
+
+    @property
+    def size(self) -> int:
+        return self.n_leading + self.n_latent
+
+    @cached_property
+    def program(self) -> Program:
+        tape = Tape(self.size)
+        return tape.program(keep=self._add(tape, tape.inputs))
+
+    def whitened(self, proposal: Proposal) -> Program:
+        """The density in the proposal's standard coordinates, keeping the original ones."""
+        tape = Tape(self.size)
+        inputs = proposal.colour_on(tape, tape.inputs)
+        self._add(tape, inputs)
+        return tape.program(keep=inputs)
+
+    def unknowns(self, points: Floats) -> tuple[Floats, Floats]:
+        """Theta and the likelihood's own coordinates at each point."""
+        theta, latent = np.hsplit(self.program.values(points), [len(self.joint.priors)])
+        return theta, latent
+
+    def points(self, theta: Floats, latent: Floats) -> Floats:
+        """Invert ``unknowns``, where there is no chart."""
+        return np.hstack([self.coordinates.unconstrain(theta), latent])
+
+    def proposal(self, points: Floats) -> Proposal:
+        """A normal distribution like this one, from points that roughly follow it."""
+        if not self.n_latent:
+            return Proposal.matching(points)
+        heights, gradients = self.program.gradient(points)
+        finite = np.isfinite(heights)
+        return Proposal.fitted(points[finite], gradients[finite, self.n_leading :])
+
+    def _add(self, tape: Tape, inputs: Slots) -> Slots:
+        joint, latent = self.joint, inputs[self.n_leading :]
+        theta = self.coordinates.constrain(tape, self.chart(tape, inputs[: self.n_leading]))
+        add_prior(tape, joint, theta)
+        if self.likelihood is None:
+            joint.model.add_constraints(joint.priors, tape, theta)
+        else:
+            self.likelihood.add_to(tape, theta, latent)
+        return Slots.join([theta, latent])
