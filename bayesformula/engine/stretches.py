@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from bayesformula.arrays import Floats
 from bayesformula.engine.kernel import Kernel, Pointer, floats, integers, variable
 from bayesformula.engine.tape import Slots, Tape
@@ -10,13 +12,18 @@ _BEND = 0.85
 _CORNER = 1.5
 
 
-def shorten(tape: Tape, scales: Slots, corners: Floats, widths: Floats) -> Slots:
-    """Map positive values onto positive values.
+def shorten(tape: Tape, scales: Slots, corners: Floats, widths: Floats, rates: Floats) -> Slots:
+    """Map positive values onto positive values, making a tail of their logarithm normal.
 
-    Well above its corner a value is unchanged. Below, its logarithm falls as the square of the
-    distance, counted in ``widths``, which turns an exponential tail into a normal one.
+    Parameters
+    ----------
+    corners, widths
+        Where the tail starts, and the spread of the logarithm outside it, where little changes.
+    rates
+        The slope of the log density in the tail: positive for a lower tail, negative for an upper.
     """
-    return tape.call(_shorten, scales, corners, widths, outputs=len(scales))
+    signed = np.copysign(widths, rates)
+    return tape.call(_shorten, scales, corners, signed, rates, outputs=len(scales))
 
 
 def cholesky_product(tape: Tape, matrix: Slots, x: Slots) -> Slots:
@@ -30,19 +37,19 @@ def cholesky_product(tape: Tape, matrix: Slots, x: Slots) -> Slots:
 @Kernel
 def _shorten(backward: int, work: Pointer, table: Pointer) -> float:
     x, dx = variable(work, table, 0)
-    corners, widths = floats(table, 1), floats(table, 2)
-    y, dy = variable(work, table, 3)
+    corners, widths, rates = floats(table, 1), floats(table, 2), floats(table, 3)
+    y, dy = variable(work, table, 4)
     log_jacobian = 0.0
     for i in range(len(x)):
         height = math.log(x[i] / corners[i]) / widths[i]
         radius = math.sqrt(height**2 + _CORNER**2)
         depth = (radius - height) / 2
-        extra = _BEND * depth**2 / (radius * widths[i])
+        extra = _BEND * depth**2 / (radius * widths[i] * rates[i])
         if backward:
             bend = -extra * (2 + height / radius) / (radius * widths[i])
             dx[i] += (dy[i] * y[i] * (1 + extra) + extra + bend / (1 + extra)) / x[i]
         else:
-            drop = _BEND * depth**2 / 2
+            drop = _BEND * depth**2 / (2 * rates[i])
             y[i] = x[i] * math.exp(-drop)
             log_jacobian += math.log(1 + extra) - drop
     return log_jacobian
@@ -89,3 +96,6 @@ def _cholesky_product(backward: int, work: Pointer, table: Pointer) -> float:
                 y[results + i] = result
                 log_jacobian += math.log(y[row + i])
     return log_jacobian
+
+
+KERNELS = (_shorten, _cholesky_product)

@@ -152,3 +152,6 @@ def _plus_indexed(backward: int, work: Pointer, table: Pointer) -> float:
             for i in rows:
                 y[i] += weights[first + i] * x[np.uint64(index[first + i])]
     return 0.0
+
+
+KERNELS = (_sum_of_products, _inverse_root, _powers, _dot)

@@ -16,7 +16,7 @@ from bayesformula.engine.tape import Slots, Tape
 from bayesformula.engine.vectors import add_dot, product
 from bayesformula.posterior.model import Values
 from bayesformula.priors.resolved import Prior
-from bayesformula.regression.likelihood.columns import centred, positions
+from bayesformula.regression.likelihood.columns import LeastSquares, centred, positions
 from bayesformula.regression.likelihood.conditionals import (
     Conditional,
     to_coordinates,
@@ -31,9 +31,9 @@ from bayesformula.regression.likelihood.elimination import (
     side_by_side,
 )
 from bayesformula.regression.likelihood.factors import Factors
-from bayesformula.regression.likelihood.normal import LeastSquares, NormalResponse
+from bayesformula.regression.likelihood.normal import NormalResponse
 from bayesformula.regression.likelihood.piloted import PilotedLikelihood, evaluate
-from bayesformula.regression.likelihood.propriety import Propriety, is_rounding
+from bayesformula.regression.likelihood.propriety import Propriety
 from bayesformula.regression.structure import Structure
 
 
@@ -179,5 +179,5 @@ class CollapsedLikelihood(PilotedLikelihood):
             np.concatenate([self._places, self._factors.all[0].sds]),
             rows=self._response.count,
             rank=fit.rank + round(np.einsum("jab,jba->", inverses, blocks)),
-            is_exact=is_rounding(fit.residual, self._response.size),
+            is_exact=fit.is_exact(self._response.size),
         )

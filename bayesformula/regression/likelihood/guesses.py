@@ -7,8 +7,7 @@ import numpy as np
 from bayesformula.arrays import Floats
 from bayesformula.distributions.definition import Dpar
 from bayesformula.distributions.links import Link
-from bayesformula.regression.likelihood.columns import positions, triangle
-from bayesformula.regression.likelihood.normal import LeastSquares
+from bayesformula.regression.likelihood.columns import LeastSquares, positions, triangle
 from bayesformula.regression.structure import Free, Predictor, Structure
 
 

@@ -14,8 +14,8 @@ from bayesformula.engine.vectors import add_dot, inverse_root, product
 from bayesformula.posterior.model import Likelihood, Start, Tuning
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.likelihood.beliefs import Beliefs
-from bayesformula.regression.likelihood.columns import positions, triangle
-from bayesformula.regression.likelihood.propriety import Propriety, is_rounding
+from bayesformula.regression.likelihood.columns import LeastSquares, positions, triangle
+from bayesformula.regression.likelihood.propriety import Propriety
 from bayesformula.regression.likelihood.rescaling import FEW, Axes, SigmaRescaling
 from bayesformula.regression.structure import Fixed, Free, Predictor, Structure
 
@@ -87,30 +87,6 @@ class NormalResponse:
         return product(tape, reciprocal, reciprocal)
 
 
-@dataclass(frozen=True, slots=True)
-class LeastSquares:
-    """The shortest best-fitting coefficients, with their errors when sigma is 1."""
-
-    coefficients: Floats
-    errors: Floats
-    rank: int
-    residual: float
-
-    @classmethod
-    def of(cls, factor: Floats) -> Self:
-        """Solve from the R factor of ``[X y]``."""
-        norms = np.linalg.norm(factor[:, :-1], axis=0)
-        norms[norms == 0] = 1.0
-        left, singular, right = np.linalg.svd(factor[:, :-1] / norms, full_matrices=False)
-        kept = singular > 1e-12
-        root = right[kept].T / singular[kept] / norms[:, None]
-        explained = left[:, kept].T @ factor[:, -1]
-        determined = np.abs(right[~kept]).sum(axis=0) < 1e-6
-        errors = np.where(determined, np.linalg.norm(root, axis=1), np.inf)
-        residual = np.linalg.norm(factor[:, -1] - left[:, kept] @ explained)
-        return cls(root @ explained, errors, int(kept.sum()), float(residual))
-
-
 class NormalLikelihood(Likelihood):
     """No group effects: the R factor of ``[X y]`` is sufficient."""
 
@@ -131,15 +107,14 @@ class NormalLikelihood(Likelihood):
         self._freedom = response.count - fit.rank
         self._sigma = 1.0
         if response.sigma is not None:
-            terms = np.linalg.norm(self._system[:, :-1], axis=0) @ np.abs(fit.coefficients)
-            is_exact = is_rounding(fit.residual, response.size + terms)
+            is_exact = fit.is_exact(response.size)
             propriety.require_residuals(
                 response.sigma, places, rows=response.count, rank=fit.rank, is_exact=is_exact
             )
             self._sigma = self._first_sigma(response.sigma, is_exact)
         self._theta, self._root = self._given(self._sigma)
         if self._freedom < FEW:
-            self.tuning = Tuning(warmup=300, target_accept=0.9)
+            self.tuning = Tuning(warmup=300, target_accept=0.95 if self._freedom < 10 else 0.9)
 
     def start(self) -> Start:
         guesses, spread = [self._theta], np.linalg.norm(self._root, axis=1)

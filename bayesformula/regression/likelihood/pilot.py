@@ -29,6 +29,7 @@ _LONGEST_SCALAR_STEP = 2.0
 _SETTLED_GAIN = 0.05
 _SETTLED_SD = 0.06
 _NEGLIGIBLE_PRIOR = 0.02
+_STEADY = 1.15
 
 
 class _State(NamedTuple):
@@ -107,7 +108,11 @@ class Pilot:
         found, places = self.approximation, self.coefficients
         if found.prior_precision[places] @ found.spread[places] ** 2 > _NEGLIGIBLE_PRIOR:
             beliefs = self._beliefs.without(places.tolist())
-            found = self._describe(beliefs, *self._fit(beliefs, self._solution[0]))
+            state, step, is_settled = self._fit(beliefs, self._solution[0])
+            before = self._describe(beliefs, state, step, is_settled)
+            found = self._describe(beliefs, state, self._step(beliefs, state)[2], is_settled)
+            # Where the data alone sets no limit, the error grows with every step.
+            places = places[found.spread[places] < _STEADY * before.spread[places]]
         pairs = zip(found.theta[places], found.spread[places], strict=True)
         return dict(zip(places.tolist(), pairs, strict=True)) if found.is_settled else {}
 
@@ -197,6 +202,7 @@ class Pilot:
         predictors = self._predict(state.point, state.effects)
         return self._derivatives.slopes(state.point, predictors, state.jitter).height
 
+    @np.errstate(all="ignore")
     def _step(self, beliefs: Beliefs, state: _State) -> tuple[_State, float, _Step]:
         """The state with the jitter that it allows, its log-likelihood, and a step from it."""
         predictors = self._predict(state.point, state.effects)

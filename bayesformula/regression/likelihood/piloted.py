@@ -8,16 +8,17 @@ from itertools import pairwise
 import numpy as np
 
 from bayesformula.arrays import Floats
+from bayesformula.engine import stretches, vectors
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.posterior.model import Likelihood, Start, Tuning
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.events import row_weights
+from bayesformula.regression.likelihood import tails
 from bayesformula.regression.likelihood.conditionals import Conditional, approximate
 from bayesformula.regression.likelihood.derivatives import Density
 from bayesformula.regression.likelihood.factors import Factors
 from bayesformula.regression.likelihood.pilot import Pilot
 from bayesformula.regression.likelihood.rescaling import FEW, Axes, GroupRescaling, SigmaRescaling
-from bayesformula.regression.likelihood.resolution import Resolution
 from bayesformula.regression.likelihood.ridge import Ridge
 from bayesformula.regression.structure import Free, Structure
 
@@ -60,8 +61,11 @@ class PilotedLikelihood(Likelihood):
         )
 
     def arrange(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
+        # Which of these run depends on the data, and other data should compile nothing.
+        for kernel in (*vectors.KERNELS, *stretches.KERNELS) if self._factors.all else ():
+            _ = kernel.address
         ridge = self._ridge()
-        for change in (self._resolution(ridge), ridge, self._rescaling()):
+        for change in (self._tails(ridge), ridge, self._rescaling()):
             if change is not None:
                 theta = change.apply(tape, theta)
         return theta
@@ -75,11 +79,12 @@ class PilotedLikelihood(Likelihood):
         theta, weights = self._pilot.approximation.theta, row_weights(self._structure.response)
         return Ridge.of(self._priors, theta, self._sigma, self._factors.all[0], weights)
 
-    def _resolution(self, ridge: Ridge | None) -> Resolution | None:
-        if not self._factors.all:
-            return None
-        theta, spare = self._pilot.approximation.theta, 1.0 if ridge is None else ridge.rest
-        return Resolution.of(self._priors, theta, self._conditionals, spare)
+    def _tails(self, ridge: Ridge | None) -> tails.Tails | None:
+        found = list(tails.of_shape(self._priors, self._structure))
+        for number, conditional in enumerate(self._conditionals):
+            spare = ridge.rest if ridge and not number else 1.0
+            found += tails.of_sds(self._priors, self._pilot.approximation.theta, conditional, spare)
+        return tails.Tails(found) if found else None
 
     def _rescaling(self) -> GroupRescaling | SigmaRescaling | None:
         pilot, factors, priors = self._pilot, self._factors, self._priors
@@ -111,7 +116,10 @@ def _tuning(structure: Structure, factors: Factors, n_parameters: int) -> Tuning
     """Shorter steps where little data leaves the posterior far from normal."""
     rows_each = row_weights(structure.response).sum() / n_parameters
     levels_each = min((f.n_levels / len(f.columns) for f in factors.all), default=np.inf)
-    if rows_each < 8 or levels_each < 8:
+    # A shift with a formula meets a wall at the smallest response, and no bound keeps it off.
+    dpars = structure.family.definition.dpars
+    has_wall = any(d.upper == "min_Y" and d.name in structure.predictors for d in dpars)
+    if rows_each < 8 or levels_each < 8 or has_wall:
         return Tuning(warmup=300, target_accept=0.95)
     if rows_each < 50 or levels_each < 20:
         return Tuning(warmup=300, target_accept=0.9)

@@ -10,13 +10,12 @@ from bayesformula.errors import DataError, PriorError, listing
 from bayesformula.priors.parameters import Parameter
 from bayesformula.priors.resolved import Prior
 from bayesformula.priors.rows import as_arguments
-from bayesformula.regression.likelihood.columns import positions
+from bayesformula.regression.likelihood.columns import ROUNDING, positions
 from bayesformula.regression.structure import Predictor, Structure
 
 # A column counts as a combination of others if all that is left of it is this share of its
 # spread, or the rounding error of its raw values.
 _OF_SPREAD = 1e-9
-_OF_SIZE = 1e-13
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +46,7 @@ class Propriety:
         means = np.concatenate([np.zeros(len(places) - len(predictor.means)), predictor.means])
         spreads = np.linalg.norm(factor[:, flat], axis=0)
         sizes = spreads + np.abs(means[flat]) * np.sqrt(weights.sum())
-        noise = np.maximum(_OF_SPREAD * spreads, _OF_SIZE * sizes) + np.finfo(float).tiny
+        noise = np.maximum(_OF_SPREAD * spreads, ROUNDING * sizes) + np.finfo(float).tiny
         _, singular, directions = np.linalg.svd(factor[:, flat] / noise, full_matrices=False)
         null = directions[singular < 1]
         involved = (np.abs(null) > 1e-5).any(axis=0)
@@ -111,11 +110,6 @@ class Propriety:
         stops_down = np.isfinite([self.priors[k].lower for k in places])
         ends = (np.where(sign * null[0] > 0, stops_up, stops_down).any() for sign in (1, -1))
         return len(null) == 1 and all(ends)
-
-
-def is_rounding(residual: float, size: float) -> bool:
-    """Whether a residual's norm is no more than the rounding error of values of a given norm."""
-    return residual <= _OF_SIZE * size
 
 
 def _shuns_zero(prior: Prior) -> bool:

@@ -10,7 +10,8 @@ from bayesformula.engine.tape import Slots, Tape
 from bayesformula.engine.vectors import plus_indexed
 from bayesformula.posterior.model import Values
 from bayesformula.priors.resolved import Prior
-from bayesformula.regression.likelihood.columns import centred, positions, triangle
+from bayesformula.regression.events import row_weights
+from bayesformula.regression.likelihood.columns import LeastSquares, centred, positions, triangle
 from bayesformula.regression.likelihood.conditionals import (
     to_coordinates,
     to_effects,
@@ -23,7 +24,7 @@ from bayesformula.regression.likelihood.propriety import Propriety
 from bayesformula.regression.likelihood.separation import require_overlap
 from bayesformula.regression.likelihood.shift import Shift
 from bayesformula.regression.rows import add_rows
-from bayesformula.regression.structure import Structure
+from bayesformula.regression.structure import Free, Structure
 
 
 class RowwiseLikelihood(PilotedLikelihood):
@@ -31,10 +32,10 @@ class RowwiseLikelihood(PilotedLikelihood):
 
     def __init__(self, structure: Structure, priors: Sequence[Prior], propriety: Propriety) -> None:
         structure = merged(structure)
-        given = structure.response.weights
-        weights = np.ones(structure.rows) if given is None else given
+        weights = row_weights(structure.response)
         for predictor in structure.predictors.values():
-            propriety.require_independent(predictor, triangle(predictor, given), weights)
+            propriety.require_independent(predictor, triangle(predictor, weights), weights)
+        _require_residuals(structure, propriety)
         require_overlap(structure, propriety)
         super().__init__(structure, priors, n_latent=Factors(structure).size)
 
@@ -74,7 +75,7 @@ class RowwiseLikelihood(PilotedLikelihood):
 
     @cached_property
     def _shift(self) -> Shift | None:
-        return Shift.of(self._structure, self._priors, self._pilot.approximation.theta)
+        return Shift.of(self._structure, self._priors, self._pilot.approximation)
 
     def _density(self) -> Density:
         structure, size = self._structure, len(self._priors)
@@ -90,3 +91,20 @@ class RowwiseLikelihood(PilotedLikelihood):
             return height, gradient[:size], gradient[size:].reshape(shape)
 
         return density
+
+
+def _require_residuals(structure: Structure, propriety: Propriety) -> None:
+    """Refuse a response that mu's population-level terms match exactly, if it has a sigma."""
+    response, sigma = structure.response, structure.dpars.get("sigma")
+    if not isinstance(sigma, Free) or response.se is not None or response.censoring is not None:
+        return
+    mu, weights = structure.predictors["mu"], row_weights(response)
+    with np.errstate(all="ignore"):
+        y = np.log(response.y) if structure.family.definition.on_log_scale else response.y
+        target = mu.link.forward(y) - (0.0 if mu.offset is None else mu.offset)
+    if np.isfinite(target).all():
+        fit = LeastSquares.of(triangle(mu, weights, target))
+        is_exact = fit.is_exact(np.sqrt(weights @ target**2))
+        propriety.require_residuals(
+            sigma.position, positions(mu), rows=weights.sum(), rank=fit.rank, is_exact=is_exact
+        )
