@@ -103,7 +103,7 @@ def _scored(model: Model) -> pd.DataFrame:
     """All that a model's pointwise log-likelihood is the probability of."""
     values, axes = model.observed()
     if not isinstance(model, RegressionModel):
-        labels = list(axes.values())[-1] if values.ndim == 2 else None
+        labels = list(list(axes.values())[-1]) if values.ndim == 2 else None
         return pd.DataFrame(values, columns=labels).sort_index(axis=1)
     response = model.structure.response
     categories = np.array(model.categories)

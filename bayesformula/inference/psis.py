@@ -11,7 +11,7 @@ from scipy.special import exprel, softmax
 
 from bayesformula.arrays import Floats
 
-LEAST_DRAWS = 25
+LEAST_DRAWS = 30
 """Fewer leave no tail to fit."""
 
 

@@ -81,7 +81,7 @@ def _spread(structure: Structure, link: Link) -> _Spread:
     definition, y = structure.family.definition, structure.response.y
     if definition.on_log_scale:
         link = LOG
-    if link.name not in ("identity", "log", "inverse", "sqrt") or structure.response.is_absent:
+    if link.name not in ("identity", "log", "inverse", "sqrt") or not structure.response.is_numeric:
         return _Spread()
     if link.name in ("log", "inverse"):
         y = np.where(y == 0, _ZERO_STAND_IN, y)

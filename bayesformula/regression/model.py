@@ -15,7 +15,7 @@ from bayesformula.priors.rows import Row
 from bayesformula.regression import naming
 from bayesformula.regression.categories import category_values
 from bayesformula.regression.defaults import brms_rows
-from bayesformula.regression.design import Design, Rows
+from bayesformula.regression.design import SHAPING, Design, Rows
 from bayesformula.regression.formula import Formula
 from bayesformula.regression.layout import lay_out, smallest_response
 from bayesformula.regression.predict import Predictions, Quantity, draw_effects
@@ -29,9 +29,6 @@ from bayesformula.regression.structure import Response
 
 type Labelled = tuple[Floats, Axes]
 """Draws by rows, or by rows and categories, and the labels after the draws."""
-
-_SHAPING = ("trials", "trunc", "se")
-"""The additions that shape a row's distribution. The others say how its response counts."""
 
 
 class RegressionModel(Model):
@@ -169,7 +166,7 @@ class RegressionModel(Model):
         ``dpar`` is.
         """
         predictors = self.structure.predictors
-        additions, formulas = (*_SHAPING, *(("cens", "weights") if response else ())), None
+        additions, formulas = (*SHAPING, *(("cens", "weights") if response else ())), None
         if dpar is not None:
             if dpar not in (known := dict.fromkeys(["mu", *self.structure.dpars])):
                 hint = suggestion(str(dpar), known, "parameters")

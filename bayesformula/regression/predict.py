@@ -44,7 +44,7 @@ def draw_effects(block: GroupBlock, theta: Floats, levels: int, rng: np.random.G
         len(theta) * levels * size, f"The effects of {block.factor}", "Use fewer draws."
     )
     effects = rng.standard_normal((len(theta), levels, size))
-    if block.correlations:
+    if block.correlations and levels:
         matrices = correlation_matrices(theta, CorrelationBlock(size, block.correlations))
         # Unlike a Cholesky factor, this root exists where a correlation rounds to one.
         variances, axes = np.linalg.eigh(matrices)
@@ -106,7 +106,8 @@ class Predictions:
             if not done:
                 shape = (len(self.theta), len(self.complete), *piece.shape[2:])
                 what = f"{shape[0]:,} draws for {shape[1]:,} rows"
-                check_array_size(int(np.prod(shape)), what, "Ask for fewer draws or rows.")
+                remedy = "Lower ndraws, or use fitted() or predict(), which work in pieces."
+                check_array_size(int(np.prod(shape)), what, remedy)
                 result = np.empty(shape)
             result[:, done : done + piece.shape[1]] = piece
             done += piece.shape[1]

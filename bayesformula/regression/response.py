@@ -73,6 +73,7 @@ def _read(name: str, rows: Rows, family: FamilyDefinition, categories: tuple[str
         name=name,
         y=response_values(name, rows, family, categories),
         categories=categories,
+        is_numeric=isinstance(rows.response, np.ndarray) and rows.response.dtype != bool,
         trials=addition("trials"),
         weights=addition("weights"),
         se=addition("se"),

@@ -24,6 +24,8 @@ class Response:
         Categories are numbered from 0. NaN throughout if there is no response.
     categories
         The labels of an ordinal or categorical response, or of a binary one given as text.
+    is_numeric
+        Whether it was given as numbers, and not as logical values or levels.
     weight_scale
         What the data's weights were multiplied by.
     y_upper
@@ -35,6 +37,7 @@ class Response:
     name: str
     y: Floats
     categories: tuple[str, ...] = ()
+    is_numeric: bool = True
     trials: Floats | None = None
     weights: Floats | None = None
     weight_scale: float = 1.0

@@ -67,9 +67,7 @@ def test_censoring_truncation_and_weights_change_the_likelihood_exactly(case):
     """Every kind of censoring, under every kind of truncation."""
     step = case.definition.kind == "count"
     rows, expected = [], []
-    for x, (low, high) in zip(
-        (-1.0, 0.0, 1.0) * 2, [(0, 1), (0, 1), (1, 0), (0, 0), (1, 1), (1, 1)]
-    ):
+    for x, low, high in [(-1, 0, 1), (0, 0, 1), (1, 1, 0), (-1, 0, 0), (0, 1, 1), (1, 1, 1)]:
         oracle = case.at(x)
         least, y, end, most = oracle.ppf(np.array([0.3, 0.5, 0.8, 0.95]))
         end, most = end + step, most + 2 * step

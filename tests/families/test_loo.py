@@ -27,7 +27,7 @@ def fits():
 
 @given(
     seed=st.integers(0, 1000),
-    draws=st.integers(25, 3000),
+    draws=st.integers(30, 3000),
     spread=st.floats(0.01, 5),
     efficiency=st.floats(0.1, 2),
 )

@@ -213,3 +213,11 @@ def test_a_users_family_travels_to_a_process_that_has_not_seen_it(gumbel):
 def test_a_built_in_family_cannot_be_replaced(gumbel):
     with pytest.raises(bf.SpecificationError, match="built in"):
         bf.register_family(bf.Family("poisson").definition)
+
+
+def test_as_in_brms_only_numbers_scale_the_default_priors():
+    def intercept(y):
+        return bf.get_prior("y ~ 1", {"y": y}).to_frame().at[0, "prior"]
+
+    assert intercept([1, 1, 0]) == "student_t(3, 1, 2.5)"
+    assert intercept([True, True, False]) == "student_t(3, 0, 2.5)"
