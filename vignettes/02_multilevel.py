@@ -1,10 +1,10 @@
 # %% [markdown]
 # # Reaction times from many subjects and items
 #
-# In a lexical decision task, people hear a string of sounds and say whether it is a word. Are words
-# answered sooner, and does it matter how unlike other words the string sounds? Each subject answers
-# many items and each item goes to several subjects, so the trials are not independent, and the model
-# needs effects for both.
+# In a lexical decision task, people hear a string of sounds and say whether it is a word. Are
+# words answered sooner, and does it matter how unlike other words the string sounds? Each subject
+# answers many items and each item goes to several subjects, so the trials are not independent,
+# and the model needs effects for both.
 #
 # The data here are simulated, in the shape of a sample from the MALD database.
 
@@ -20,18 +20,18 @@ trials[["Subject", "Item", "IsWord", "PhonLev_c", "RT", "ACC"]].head()
 # ## The model and its priors
 #
 # `(IsWord | Subject)` gives each subject an intercept and a word effect, which may be correlated.
-# `(1 | Item)` gives each item an intercept. `PhonLev_c` is the item's centred phonological distance
-# from other words. Reaction times are positive and skewed, so the family is lognormal.
+# `(1 | Item)` gives each item an intercept. `PhonLev_c` is the item's centred phonological
+# distance from other words. Reaction times are positive and skewed, so the family is lognormal.
 
 # %%
 formula = "RT ~ IsWord * PhonLev_c + (IsWord | Subject) + (1 | Item)"
 defaults = bf.get_prior(formula, trials, family="lognormal")
-defaults
+print(defaults)
 
 # %% [markdown]
 # These are brms's defaults. Everything is on the log scale, where an SD of 2.5 would make one
-# subject twelve times as slow as another. We know better than that. A prior on a class reaches every
-# row beneath it.
+# subject twelve times as slow as another. We know better than that. A prior on a class reaches
+# every row beneath it.
 
 # %%
 priors = (
@@ -51,7 +51,7 @@ before.pp_check("stat", stat="median")
 
 # %%
 fit = before.update(sample_prior="no", progress=False)
-fit
+print(fit)
 
 # %% [markdown]
 # A coefficient is a difference in log time, so `IsWordTRUE` says that words are answered about a
@@ -64,15 +64,15 @@ fit.conditional_effects("PhonLev_c:IsWord").plot()
 # %% [markdown]
 # ## Subjects
 #
-# `coef` gives each subject's own coefficients, and `ranef` their distances from the average. They are
-# drawn towards that average, the more so the less a subject's own trials say.
+# `coef` gives each subject's own coefficients, and `ranef` their distances from the average. They
+# are drawn towards that average, the more so the less a subject's own trials say.
 
 # %%
 fit.coef()["Subject"].xs("IsWordTRUE", level="coef").sort_values("estimate").head().round(3)
 
 # %% [markdown]
-# What will the next trial bring? For a subject that we know, and for one that we have not met, each
-# with a new word:
+# What will the next trial bring? For a subject that we know, and for one that we have not met,
+# each with a new word:
 
 # %%
 upcoming = pd.DataFrame(
@@ -91,8 +91,8 @@ fit.pp_check(group="IsWord")
 
 # %% [markdown]
 # Three rivals: a shifted lognormal, which adds a least possible time `ndt`; a model in which the
-# spread differs for words; and one that forgets about items. Leave-one-out cross-validation asks how
-# well each predicts a trial that it has not seen.
+# spread differs for words; and one that forgets about items. Leave-one-out cross-validation asks
+# how well each predicts a trial that it has not seen.
 
 # %%
 shared = [bf.prior("normal(0, 0.1)", class_="b"), bf.prior("normal(0, 0.15)", class_="sd")]
@@ -108,14 +108,14 @@ rivals = {
 bf.compare(rivals)[["elpd", "elpd_diff", "dse", "p"]].round(1)
 
 # %% [markdown]
-# Read `elpd_diff` against its standard error `dse`. Forgetting the items costs something, while the
-# shift and the separate spreads buy nothing. That is as it should be, because these data were
+# Read `elpd_diff` against its standard error `dse`. Forgetting the items costs something, while
+# the shift and the separate spreads buy nothing. That is as it should be, because these data were
 # simulated with item effects, no shift and one spread.
 #
 # ## Accuracy
 #
-# Another response needs only another family. `ACC` is text, and its second value in the
-# alphabet, "incorrect", would count as the success. So we spell out the one that we mean.
+# Another response needs only another family. `ACC` is text, and its second value in the alphabet,
+# "incorrect", would count as the success. So we spell out the one that we mean.
 
 # %%
 accuracy = bf.fit(

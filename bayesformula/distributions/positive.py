@@ -71,6 +71,10 @@ def _shifted_variable(mu: Tensor, sigma: Tensor, ndt: Tensor, size: Any) -> Tens
     return ndt + pm.LogNormal.dist(mu, sigma, size=size)
 
 
+def _shifted_density(y: Tensor, mu: Tensor, sigma: Tensor, ndt: Tensor) -> Tensor:
+    return pm.logp(pm.LogNormal.dist(mu, sigma), y - ndt)
+
+
 def _shifted_z(y: Tensor, mu: Linked, sigma: Linked, ndt: Linked) -> Tensor:
     # A bound of censoring or truncation may lie below the shift.
     return (pt.log(pt.maximum(y - ndt.value, 1e-100)) - mu.value) / sigma.value
@@ -82,11 +86,11 @@ SHIFTED_LOGNORMAL = FamilyDefinition(
     dpars=(SIGMA, Dpar("ndt", upper="min_Y", prior="uniform(0, min_Y)", intercept_prior="")),
     lower=0,
     on_log_scale=True,
-    likelihood=lambda mu, sigma, ndt: pm.CustomDist.dist(mu, sigma, ndt, dist=_shifted_variable),
-    predictive=LogNormal,
-    log_density=lambda y, mu, sigma, ndt: pm.logp(
-        pm.LogNormal.dist(mu.value, sigma.value), y - ndt.value
+    likelihood=lambda mu, sigma, ndt: pm.CustomDist.dist(
+        mu, sigma, ndt, dist=_shifted_variable, logp=_shifted_density
     ),
+    predictive=LogNormal,
+    log_density=lambda y, mu, sigma, ndt: _shifted_density(y, mu.value, sigma.value, ndt.value),
     log_cdf=lambda y, **dpars: log_normal_cdf(_shifted_z(y, **dpars)),
     log_sf=lambda y, **dpars: log_normal_cdf(-_shifted_z(y, **dpars)),
 )

@@ -80,10 +80,14 @@ def is_summed(term: Term, family: FamilyDefinition) -> bool:
 
 
 def counts_in(term: Term, response: Response) -> tuple[Integers, Floats, bool]:
-    """Each count to sum over, its place in the term, and whether the sum is of the complement."""
+    """Each count to sum over, its place in the term, and whether the sum is of the complement.
+
+    An upper tail is summed itself only where it ends, and is the shorter side.
+    """
     ends = term.points
     if term.part == "sf" and response.trials is not None:
-        ends = (*ends, response.trials[term.rows])
+        trials = response.trials[term.rows]
+        ends = (*ends, trials) if trials.sum() <= 2 * ends[0].sum() else ends
     first = ends[0] + 1 if len(ends) == 2 else np.zeros(len(term.rows))
     places, steps = ragged((ends[-1] - first + 1).astype(np.int64))
     return places, first[places] + steps, term.part == "sf" and len(ends) == 1

@@ -30,6 +30,8 @@ from bayesformula.regression.structure import Response
 type Labelled = tuple[Floats, Axes]
 """Draws by rows, or by rows and categories, and the labels after the draws."""
 
+_NEGLIGIBLE_SHIFT = 1e-6
+
 
 class RegressionModel(Model):
     """A regression on the complete rows of some data.
@@ -136,6 +138,18 @@ class RegressionModel(Model):
 
     def sections(self) -> Sequence[Section]:
         return list(naming.sections(self.structure, self.parameters))
+
+    def cautions(self, values: Values) -> Sequence[str]:
+        least = smallest_response(self.structure.response)
+        return [
+            f"In some draws {dpar.name} is almost zero, where the data cannot tell one value of "
+            f"its logarithm from another. Give it a proper prior: class_='Intercept', "
+            f"dpar={dpar.name!r}."
+            for dpar in self.family.definition.dpars
+            if dpar.upper == "min_Y"
+            and (intercept := values.get(f"Intercept_{dpar.name}")) is not None
+            and np.exp(intercept.min()) < _NEGLIGIBLE_SHIFT * least
+        ]
 
     def add_to_pymc(self, priors: Sequence[Prior], theta: Sequence[Any]) -> None:
         from bayesformula.regression.graph import add_to_pymc

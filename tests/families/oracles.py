@@ -213,8 +213,8 @@ def on_tape(model):
 
 def in_pymc(model, truth):
     import pymc as pm
-    import pytensor.tensor as pt
 
     with pm.Model() as built:
-        model.add_to_pymc((), [pt.as_tensor(v, dtype="float64") for v in theta_of(model, truth)])
-    return float(built.logp().eval(mode="FAST_COMPILE"))
+        model.add_to_pymc((), [pm.Flat(parameter.name) for parameter in model.parameters])
+    point = {value: np.float64(truth[value.name]) for value in built.value_vars}
+    return float(built.logp().eval(point, mode="FAST_COMPILE", on_unused_input="ignore"))

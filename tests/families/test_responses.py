@@ -221,3 +221,9 @@ def test_as_in_brms_only_numbers_scale_the_default_priors():
 
     assert intercept([1, 1, 0]) == "student_t(3, 1, 2.5)"
     assert intercept([True, True, False]) == "student_t(3, 0, 2.5)"
+
+
+def test_a_shift_that_drifts_to_zero_names_the_prior_to_set():
+    model = model_of(["y ~ 1", "ndt ~ 1"], {"y": [300, 400, 500]}, "shifted_lognormal")
+    assert not model.cautions({"Intercept_ndt": np.log([200, 20])})
+    assert "dpar='ndt'" in model.cautions({"Intercept_ndt": np.array([5, -40])})[0]
