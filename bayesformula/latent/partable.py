@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from bayesformula.syntax import arithmetic
+from bayesformula.syntax.lavaan_tree import Operator
 
-type Operator = Literal["=~", "~", "~~", "~1", "~RF~"]
 type Kind = Literal["free", "fixed", "exogenous", "linear", "derived", "cross"]
 
 
@@ -80,6 +80,30 @@ class Entry:
     def predictor(self) -> str:
         """The variable that a loading or path starts from."""
         return self.lhs if self.op == "=~" else self.rhs
+
+    @property
+    def spellings(self) -> tuple[str, ...]:
+        """Its name, and the other ways to write the same parameter."""
+        if self.op == "=~":
+            return self.name, entry_name(self.rhs, "~", self.lhs, self.group)
+        if self.is_covariance:
+            return self.name, entry_name(self.rhs, self.op, self.lhs, self.group)
+        return (self.name,)
+
+
+def group_suffix(group: int) -> str:
+    return f".g{group + 1}" if group else ""
+
+
+def entry_name(lhs: str, op: str, rhs: str, group: int) -> str:
+    """Name a value as lavaan does.
+
+    Examples
+    --------
+    >>> entry_name("f", "=~", "x1", 0), entry_name("x1", "~1", "", 1)
+    ('f=~x1', 'x1~1.g2')
+    """
+    return f"{lhs}{op}{rhs}{group_suffix(group)}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,9 +189,20 @@ class ParameterTable:
                 labelled.setdefault(entry.label, entry)
         return labelled
 
+    @cached_property
+    def r_squared(self) -> Mapping[str, Entry]:
+        """The residual variance of each variable that has one and a predictor, by column name."""
+        outcomes = {(e.group, e.outcome) for e in self.entries if e.is_directed and not e.is_zero}
+        return {
+            f"r2_{entry.lhs}{group_suffix(entry.group)}": entry
+            for entry in self.entries
+            if entry.op == "~~" and entry.is_variance and not entry.is_zero
+            if (entry.group, entry.lhs) in outcomes
+        }
+
     def labelled_values(self, values: Mapping[str, Any], library: Any = np) -> dict[str, Any]:
-        """Every label and ``:=`` quantity, from the entries' values by name."""
-        known = {
+        """The entries' values by name, with every label and ``:=`` quantity added."""
+        known = dict(values) | {
             label: values.get(entry.name, np.float64(entry.value))
             for label, entry in self.labels.items()
         }

@@ -1,0 +1,131 @@
+"""What a latent model's summary says: its heading, sections and cautions."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.errors import listing
+from bayesformula.latent.parameters import prior_class
+from bayesformula.latent.partable import Entry, ParameterTable
+from bayesformula.posterior.model import Section, Values
+
+if TYPE_CHECKING:
+    from bayesformula.latent.model import LatentModel
+
+_TITLES = {
+    "b": "Paths",
+    "r2": "R-squared",
+    "loading": "Loadings",
+    "cross": "Shrunk cross-loadings",
+    "cor": "Factor covariances",
+    "rescor": "Residual covariances",
+    "Intercept": "Intercepts and means",
+    "sd": "Factor variances",
+    "sigma": "Residual variances",
+    "cluster": "Random effects",
+}
+
+
+def heading(model: "LatentModel") -> dict[str, str]:
+    table, sample = model.partable, model.sample
+    lines = (line.strip() for line in model.sem.syntax.splitlines())
+    options = (
+        f"{name}={'given' if name == 'kinship' else repr(value)}"
+        for name, value in model.sem.options().items()
+    )
+    rows = f"{sample.nobs} rows" + ("" if sample.has_rows else ", as a covariance matrix")
+    if clusters := sample.clusters:
+        rows += f" in {len(clusters.labels)} clusters"
+    groups = (
+        f"{place}: {group.label} ({group.nobs} rows)"
+        for place, group in enumerate(sample.groups, 1)
+        if group.label
+    )
+    found = {
+        "Model": "\n".join(filter(None, lines)),
+        "Options": ", ".join(options),
+        "Data": rows,
+        "Groups": listing(groups),
+        "Conditioned on": listing(table.exogenous),
+        "Free parameters": str(len(model.parameters)),
+    }
+    return {key: text for key, text in found.items() if text}
+
+
+def sections(table: ParameterTable) -> list[Section]:
+    found = [Section("Fit", {n: n for n in table.hyperparameters if not n.startswith("cross")})]
+    regressed = {entry.lhs for entry in table.entries if entry.op == "~"} | set(table.latent)
+    for group, label in enumerate(table.groups):
+        rows: dict[str, dict[str, str]] = {kind: {} for kind in _TITLES}
+        entries = [entry for entry in table.entries if entry.group == group]
+        for entry in entries:
+            if not entry.is_constant:
+                rows[_kind(table, entry)][entry.name] = _label(table, entry)
+        for name, entry in table.r_squared.items():
+            if entry.group == group and entry.lhs in regressed:
+                rows["r2"][name] = entry.lhs
+        unit = {e.lhs for e in entries if e.is_variance and e.kind == "fixed" and e.value == 1}
+        titles = dict(_TITLES)
+        if all({e.lhs, e.rhs} <= unit for e in entries if e.name in rows["cor"]):
+            titles["cor"] = "Factor correlations"
+        where = f", group {group + 1} ({label})" if label else ""
+        found += [Section(titles[kind] + where, rows[kind]) for kind in rows]
+    found.append(Section("Defined parameters", {name: name for name in table.definitions}))
+    found.append(Section("Shrinkage", {n: n for n in table.hyperparameters if "cross" in n}))
+    return [section for section in found if section.rows]
+
+
+def _kind(table: ParameterTable, entry: Entry) -> str:
+    if entry.op == "~RF~":
+        return "cluster"
+    return "cross" if entry.kind == "cross" else prior_class(table, entry)
+
+
+def _label(table: ParameterTable, entry: Entry) -> str:
+    """Its name, with its label or else the parameter that it equals."""
+    owner = table.owners[entry.position] if entry.kind == "free" else entry
+    tie = f"as group {owner.group + 1}" if owner.group != entry.group else f"as {owner.name}"
+    remark = entry.label or tie * (owner.name != entry.name)
+    return f"{entry.name} ({remark})" if remark else entry.name
+
+
+def notes(table: ParameterTable) -> Iterator[str]:
+    """What the model assumes that its syntax does not show."""
+    defaults = [e for e in table.entries if e.kind == "fixed" and e.group == 0]
+    loadings = [entry for entry in defaults if entry.op == "=~" and entry.value == 1]
+    if loadings:
+        yield f"Fixed at 1: {listing(entry.name for entry in loadings)}."
+    if table.markers:
+        names = listing(table.owners[marker.position].name for marker in table.markers)
+        yield f"Kept positive, to give each factor a direction: {names}."
+    if solved := [entry.name for entry in table.entries if entry.kind == "linear"]:
+        yield f"Set by an equality constraint, and so without a prior: {listing(solved)}."
+    if table.inequalities:
+        texts = listing(" ".join(each.text.split()) for each in table.inequalities)
+        yield f"The priors are truncated to: {texts}."
+
+
+def cautions(table: ParameterTable, values: Values) -> list[str]:
+    found = []
+    variances = [e for e in table.owners if e.is_variance and e.op == "~~"]
+    if names := [entry.name for entry in variances if _leans_on_zero(values[entry.name])]:
+        found.append(
+            f"These variances sit at their bound of zero: {listing(names)}. Maximum likelihood "
+            "may make them negative (a Heywood case), which can mean a wrong model or too few "
+            "rows. Their estimates depend on their priors."
+        )
+    markers = [table.owners[marker.position] for marker in table.markers]
+    if names := [entry.name for entry in markers if _leans_on_zero(values[entry.name])]:
+        found.append(
+            f"These markers may be near zero, so they do not settle their factors' directions: "
+            f"{listing(names)}. Choose stronger indicators with SEM(..., markers=...)."
+        )
+    return found
+
+
+def _leans_on_zero(draws: Floats) -> bool:
+    """Whether the draws are at least as dense next to zero as a half-normal's roughly are."""
+    lowest, middle = np.quantile(draws, [0.1, 0.5])
+    return bool(lowest < 0.2 * middle)

@@ -1,0 +1,124 @@
+"""The part that each variable plays, by lavaan's rules."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from bayesformula.errors import SpecificationError, UnsupportedError
+from bayesformula.syntax.lavaan_tree import Latent, Relation, Syntax
+from bayesformula.syntax.span import Span
+
+
+@dataclass(frozen=True, slots=True, kw_only=True, eq=False)
+class Roles:
+    """A model's variables, each list in lavaan's order.
+
+    Attributes
+    ----------
+    relations
+        As written, but with covariances in lavaan's order, and with a declared factor's
+        paths to observed variables as its loadings.
+    exogenous
+        Observed predictors that the syntax says nothing else about.
+    independent
+        Factors that nothing acts on.
+    outcomes
+        Regressed variables that are no indicators and act on nothing by a path.
+    declared
+        Factors from ``DEFINE(latent)`` or ``f =~ 0``.
+    spans
+        Where each variable is first written.
+    """
+
+    relations: tuple[Relation, ...]
+    observed: tuple[str, ...]
+    endogenous: tuple[str, ...]
+    exogenous: tuple[str, ...]
+    latent: tuple[str, ...]
+    independent: tuple[str, ...]
+    outcomes: tuple[str, ...]
+    declared: frozenset[str]
+    spans: Mapping[str, Span]
+
+    def parts(self, name: str) -> list[str]:
+        """The columns that an observed variable is the product of."""
+        return [name] if self.spans[name].text == f"`{name}`" else name.split(":", 1)
+
+    @property
+    def indicators(self) -> dict[str, list[str]]:
+        """Each factor's, in the order written."""
+        found: dict[str, list[str]] = {}
+        for relation in self.relations:
+            if relation.op == "=~":
+                found.setdefault(relation.lhs.name, []).append(relation.rhs.name)
+        return found
+
+    @property
+    def columns(self) -> dict[str, Span]:
+        return {part: self.spans[name] for name in self.observed for part in self.parts(name)}
+
+
+def roles_of(syntax: Syntax) -> Roles:
+    written = syntax.all(Relation)
+    measured = _unique(each.lhs.name for each in written if each.op == "=~")
+    declarations = [each.name for each in syntax.all(Latent)]
+    latent = _unique([*measured, *(name.name for name in declarations)])
+    factors = frozenset(latent)
+    declared = factors.difference(measured)
+    relations = [
+        Relation(each.rhs, "=~", each.lhs, each.modifiers)
+        if each.op == "~" and each.rhs.name in declared and each.lhs.name not in factors
+        else each
+        for each in written
+    ]
+
+    def side(op: str, which: str) -> list[str]:
+        return [getattr(each, which).name for each in relations if each.op == op]
+
+    indicators, regressed, predictors = side("=~", "rhs"), side("~", "lhs"), side("~", "rhs")
+    described = side("~~", "lhs") + side("~~", "rhs") + side("~1", "lhs")
+    clustered = side("~RF~", "lhs") + side("~RF~", "rhs")
+    mentioned = _unique(indicators + regressed + predictors + described + clustered)
+    observed = tuple(name for name in mentioned if name not in factors)
+    modelled = set(indicators + regressed + described + clustered)
+    acted_on, not_last = set(indicators + regressed), set(indicators + predictors)
+    rank = {name: place for place, name in enumerate(latent + observed)}
+    uses = [*(name for each in written for name in (each.lhs, each.rhs)), *declarations]
+    roles = Roles(
+        relations=tuple(_in_order(each, rank) for each in relations),
+        observed=observed,
+        endogenous=tuple(name for name in observed if name in modelled),
+        exogenous=tuple(name for name in observed if name not in modelled),
+        latent=latent,
+        independent=tuple(name for name in latent if name not in acted_on),
+        outcomes=tuple(name for name in rank if name in acted_on and name not in not_last),
+        declared=declared,
+        spans={name.name: name.span for name in reversed(uses)},
+    )
+    _check(roles)
+    return roles
+
+
+def _unique(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(names))
+
+
+def _in_order(relation: Relation, rank: Mapping[str, int]) -> Relation:
+    if relation.op in ("~~", "~RF~") and rank[relation.lhs.name] > rank[relation.rhs.name]:
+        return replace(relation, lhs=relation.rhs, rhs=relation.lhs)
+    return relation
+
+
+def _check(roles: Roles) -> None:
+    if not roles.endogenous:
+        raise SpecificationError("The model describes no observed variable. Add indicators.")
+    for name in roles.observed:
+        if not set(roles.latent).isdisjoint(roles.parts(name)):
+            raise UnsupportedError(
+                roles.spans[name].pointing("Interactions with a factor are not fitted.")
+            )
+    for relation in roles.relations:
+        for name in (relation.lhs, relation.rhs):
+            if relation.op == "~RF~" and name.name in roles.latent:
+                raise UnsupportedError(
+                    name.span.pointing("Random effects are fitted on observed variables only.")
+                )

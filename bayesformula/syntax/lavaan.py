@@ -1,0 +1,174 @@
+"""The model syntax of lavaan, blavaan, semopy and semba."""
+
+from dataclasses import replace
+from functools import lru_cache
+
+from bayesformula import limits
+from bayesformula.errors import LimitError, SpecificationError, UnsupportedError
+from bayesformula.syntax import arithmetic
+from bayesformula.syntax import lavaan_terms as terms
+from bayesformula.syntax.arithmetic import Name
+from bayesformula.syntax.lavaan_commands import ORDINAL, command
+from bayesformula.syntax.lavaan_tokens import (
+    Token,
+    Tokens,
+    as_call,
+    check_brackets,
+    outside_brackets,
+    span_of,
+    split,
+    statements,
+)
+from bayesformula.syntax.lavaan_tree import (
+    Definition,
+    Latent,
+    Modifier,
+    Operator,
+    Relation,
+    Setting,
+    Statement,
+    Syntax,
+)
+
+_RELATIONS: dict[str, Operator] = {"=~": "=~", "~": "~", "~~": "~~", "~RF~": "~RF~", "~R~": "~RF~"}
+_UNFITTED = {
+    "|": f"The operator | sets thresholds. {ORDINAL}",
+    "~*~": f"The operator ~*~ sets scaling factors. {ORDINAL}",
+    "<~": "Composites (the operator <~) are not fitted.",
+    "|~": "Instruments (the operator |~) are not fitted.",
+}
+_BLOCKS = {
+    "level": "Two-level models (level:) are not fitted. For random intercepts, see cluster=.",
+    "group": "Blocks by group (group:) are not fitted. Use group= and modifiers like c(a, b)*x.",
+    "block": "Blocks (block:) are not fitted.",
+    "class": "Mixtures (class:) are not fitted.",
+}
+# Fixed rows count here but not against the limit on parameters.
+_RELATIONS_PER_PARAMETER = 4
+
+
+def looks_like_sem(text: str) -> bool:
+    """Whether text holds ``=~``, ``~~``, ``:=`` or several statements.
+
+    Examples
+    --------
+    >>> looks_like_sem("y ~ m + x; m ~ x"), looks_like_sem("y ~ x +\\n  (1 | g)")
+    (True, False)
+    """
+    found = statements(text)
+    operators = {token.text for tokens in found for token in tokens if token.kind == "operator"}
+    whole = [tokens for tokens in found if _operators(tokens) or _is_command(tokens)]
+    return len(whole) > 1 or not operators.isdisjoint(("=~", "~~", ":="))
+
+
+def _is_command(tokens: Tokens) -> bool:
+    return as_call(tokens) is not None and tokens[0].text.isupper()
+
+
+def _operators(tokens: Tokens) -> list[int]:
+    return [place for place, token in outside_brackets(tokens) if token.kind == "operator"]
+
+
+@lru_cache(maxsize=8)
+def parse(text: str) -> Syntax:
+    """Read a model.
+
+    Examples
+    --------
+    >>> [(each.lhs.name, each.op, each.rhs.name) for each in parse("a, b ~ 0.5*x").statements]
+    [('a', '~', 'x'), ('b', '~', 'x')]
+    """
+    found: list[Statement] = []
+    for tokens in statements(text):
+        found += _statement(tokens)
+        _check_count(len(found))
+    syntax = Syntax(tuple(found))
+    if not syntax.all(Relation):
+        raise SpecificationError(
+            "The model has no loading, path or covariance. Write lines such as 'f =~ x1 + x2 + x3'."
+        )
+    seen: dict[tuple[str, str, str], Relation] = {}
+    for relation in syntax.all(Relation):
+        if (earlier := seen.setdefault(relation.key, relation)) is not relation:
+            raise _given_twice(relation, earlier)
+    return syntax
+
+
+def _check_count(count: int) -> None:
+    if count > (most := _RELATIONS_PER_PARAMETER * limits.PARAMETERS):
+        raise LimitError(f"The model expands to more terms than the limit of {most:,}.")
+
+
+def _given_twice(relation: Relation, earlier: Relation) -> SpecificationError:
+    line = earlier.rhs.span.source.count("\n", 0, earlier.rhs.span.start) + 1
+    return SpecificationError(
+        relation.rhs.span.pointing(
+            f"{earlier.lhs.name} {earlier.op} {earlier.rhs.name}".rstrip()
+            + f" is given twice, first on line {line}.",
+            "Remove one. One term can take several modifiers, as in NA*a*x.",
+        )
+    )
+
+
+def _statement(tokens: Tokens) -> list[Statement]:
+    first = tokens[0]
+    if first.text in _BLOCKS and len(tokens) > 1 and tokens[1].is_symbol(":"):
+        raise UnsupportedError(first.span.pointing(_BLOCKS[first.text]))
+    check_brackets(tokens)
+    places = _operators(tokens)
+    if not places:
+        return command(tokens)
+    operator = tokens[places[0]]
+    if operator.text in _UNFITTED:
+        raise UnsupportedError(operator.span.pointing(_UNFITTED[operator.text]))
+    if len(places) > 1:
+        raise SpecificationError(
+            tokens[places[1]].span.pointing(
+                "A statement takes one operator, and this is a second.",
+                "Separate statements by a new line or ;, and end none of them with +.",
+            )
+        )
+    if operator.text in terms.COMPARISONS:
+        return [terms.comparison(tokens, places[0])]
+    left, right = terms.sides(tokens, places[0])
+    if operator.text == ":=":
+        return [Definition(terms.variable(left), arithmetic.parse(span_of(right)))]
+    if operator.text not in _RELATIONS:
+        raise SpecificationError(
+            operator.span.pointing("= is not an operator.", "Did you mean =~, := or ==?")
+        )
+    return _relations(left, operator, right)
+
+
+def _relations(left: Tokens, operator: Token, right: Tokens) -> list[Statement]:
+    outcomes = [terms.variable(part) for part in split(left, "+,")]
+    parts = [terms.term(part) for part in split(right, "+")]
+    _check_count(len(outcomes) * len(parts))
+    op = _RELATIONS[operator.text]
+    if op == "=~" and span_of(right).text == "0":
+        return [Latent(name) for name in outcomes]
+    found: list[Statement] = []
+    for lhs in outcomes:
+        merged: dict[tuple[str, str, str], Relation] = {}
+        for modifiers, target in parts:
+            relation = _relation(lhs, op, modifiers, target)
+            # lavaan's way to give one term two modifiers is to repeat it: NA*x1 + a*x1.
+            if earlier := merged.get(relation.key):
+                if not (earlier.modifiers or relation.modifiers):
+                    raise _given_twice(relation, earlier)
+                relation = replace(earlier, modifiers=earlier.modifiers + relation.modifiers)
+            merged[relation.key] = relation
+        found += merged.values()
+    return found
+
+
+def _relation(lhs: Name, op: Operator, modifiers: tuple[Modifier, ...], target: Tokens) -> Relation:
+    span = span_of(target)
+    if op == "~" and span.text in ("0", "1"):
+        if span.text == "0":
+            modifiers += (Modifier((Setting("fixed", span),), span),)
+        return Relation(lhs, "~1", Name("", span), modifiers)
+    rhs = terms.variable(target)
+    if op in ("=~", "~") and rhs == lhs:
+        raise SpecificationError(span.pointing(f"{lhs.name} cannot act on itself."))
+    return Relation(lhs, op, rhs, modifiers)

@@ -1,0 +1,109 @@
+"""The small parts of SEM statements: names, numbers, modifiers and comparisons."""
+
+from math import inf, isfinite, isnan
+
+from bayesformula.errors import SpecificationError, UnsupportedError, suggestion
+from bayesformula.syntax import arithmetic
+from bayesformula.syntax.arithmetic import Name
+from bayesformula.syntax.lavaan_tokens import Tokens, as_call, outside_brackets, span_of, split
+from bayesformula.syntax.lavaan_tree import Constraint, Modifier, Setting, SettingKind
+
+COMPARISONS = ("==", "<", ">", "<=", ">=")
+
+_FUNCTIONS: dict[str, SettingKind] = {
+    "start": "start",
+    "label": "label",
+    "equal": "equal",
+    "lower": "lower",
+    "upper": "upper",
+    "prior": "prior",
+}
+_UNFITTED = {
+    "efa": "Exploratory blocks, efa(), are not fitted. Try SEM(..., cross_loadings=True).",
+    "rv": "Random slopes, rv(), are not fitted.",
+}
+_INFINITY = dict.fromkeys(("Inf", "inf"), inf)
+
+
+def variable(tokens: Tokens) -> Name:
+    """Read a variable's name, or ``a:b`` for the product of two."""
+    kinds = [":" if token.is_symbol(":") else token.kind for token in tokens]
+    if kinds in (["name"], ["name", ":", "name"]):
+        return Name("".join(token.text for token in tokens), span_of(tokens))
+    hint = "Join terms with +, and put a name with spaces or symbols in `backticks`."
+    if call := as_call(tokens):
+        if call[0] in _UNFITTED:
+            raise UnsupportedError(tokens[0].span.pointing(_UNFITTED[call[0]]))
+        hint = "An SEM takes columns as they are: compute this one in the data first."
+    elif any(token.kind == "operator" for token in tokens):
+        hint = "Group terms such as (1 | g) belong in a Formula. For an SEM, see cluster=."
+    raise SpecificationError(span_of(tokens).pointing("Expected a variable's name here.", hint))
+
+
+def number(tokens: Tokens, *, infinite: bool = False) -> float:
+    """Read a number, or arithmetic on numbers."""
+    span = span_of(tokens)
+    node = arithmetic.parse(span)
+    if all(use.name in _INFINITY for use in arithmetic.names(node)):
+        value = float(arithmetic.evaluate(node, _INFINITY))
+        if isfinite(value) or (infinite and not isnan(value)):
+            return value
+    raise SpecificationError(span.pointing("Expected a finite number here."))
+
+
+def term(tokens: Tokens) -> tuple[tuple[Modifier, ...], Tokens]:
+    """Separate the modifiers of ``a*0.5?x`` from what they modify."""
+    *parts, last = split(tokens, "*?")
+    marks = [token.text for _, token in outside_brackets(tokens) if token.is_symbol("*?")]
+    modifiers = (
+        _modifier(part, "start" if mark == "?" else None)
+        for part, mark in zip(parts, marks, strict=True)
+    )
+    return tuple(modifiers), last
+
+
+def _modifier(tokens: Tokens, kind: SettingKind | None) -> Modifier:
+    span = span_of(tokens)
+    call = as_call(tokens)
+    if call is None or call[0] in arithmetic.FUNCTIONS:
+        return Modifier((_setting(tokens, kind),), span)
+    function, inside, rest = call
+    if function in _UNFITTED:
+        raise UnsupportedError(span.pointing(_UNFITTED[function]))
+    if function != "c" and function not in _FUNCTIONS:
+        hint = suggestion(function, ["c", *_FUNCTIONS], "modifiers")
+        raise SpecificationError(span.pointing(f"{function}() is not a modifier.", hint))
+    if rest or not inside:
+        raise SpecificationError(span.pointing(f"Expected {function}(...) and then *."))
+    parts = [_modifier(part, _FUNCTIONS.get(function, kind)) for part in split(inside, ",")]
+    return Modifier(tuple(setting for part in parts for setting in part.settings), span)
+
+
+def _setting(tokens: Tokens, kind: SettingKind | None) -> Setting:
+    span, first = span_of(tokens), tokens[0]
+    if span.text == "NA":
+        return Setting("label" if kind else "free", span)
+    is_text = len(tokens) == 1 and first.kind in ("name", "string")
+    if kind in ("label", "equal", "prior") and not is_text:
+        raise SpecificationError(span.pointing(f'{kind}() takes text in quotes: {kind}("...").'))
+    if is_text and kind not in ("start", "lower", "upper"):
+        return Setting(kind or "label", span, text=first.text)
+    return Setting(kind or "fixed", span, number(tokens, infinite=kind in ("lower", "upper")))
+
+
+def comparison(tokens: Tokens, place: int) -> Constraint:
+    """Read the two sides of the comparison at ``place``."""
+    operator = tokens[place].text
+    left, right = (arithmetic.parse(span_of(side)) for side in sides(tokens, place))
+    if operator.startswith("<"):
+        left, right = right, left
+    return Constraint(arithmetic.difference(left, right), operator[0] == "=", span_of(tokens))
+
+
+def sides(tokens: Tokens, place: int) -> tuple[Tokens, Tokens]:
+    operator = tokens[place]
+    if place in (0, len(tokens) - 1):
+        raise SpecificationError(
+            operator.span.pointing(f"{operator.text} needs something on each side.")
+        )
+    return tokens[:place], tokens[place + 1 :]
