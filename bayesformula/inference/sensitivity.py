@@ -1,6 +1,7 @@
 """How far a posterior depends on its priors: by reweighting its draws, and by refitting."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -94,11 +95,10 @@ def _log_likelihood(result: Result) -> Floats:
     """The log-likelihood of all the data at each draw, given any effects."""
     model, draws = result.model, result.draws
     if draws.effects:
-        try:
-            return sum(piece.sum(axis=1) for piece in model.log_lik(draws.values))  # type: ignore[return-value]
-        except BayesFormulaError:
-            # Summary data has no cases, so it has only the sampler's own likelihood.
-            pass
+        # Summary data has no cases, so it has only the sampler's own likelihood.
+        with suppress(BayesFormulaError):
+            pieces = (piece.sum(axis=1) for piece in model.log_lik(draws.values))
+            return sum(pieces, np.zeros(len(draws)))
     likelihood = model.likelihood(result.priors)
     points = np.hstack([draws.theta, likelihood.latent(draws.theta, draws.effects)])
     tape = Tape(points.shape[1])

@@ -112,12 +112,11 @@ def _is_centred(model: RegressionModel) -> bool:
 def _response(writer: Writer, model: RegressionModel) -> str:
     response = model.structure.response
     name, additions = writer.response(response.y), set(model.formula.parsed.additions)
-    is_censored = response.censoring is not None
     if "se" in additions or len(additions) > 1:
         raise _refusal(f"a response with {' and '.join(f'{each}()' for each in sorted(additions))}")
-    if is_censored and (model.is_discrete or INTERVAL in response.censoring):
-        raise _refusal("the censoring of counts, or censoring to an interval")
     if response.censoring is not None:
+        if model.is_discrete or INTERVAL in response.censoring:
+            raise _refusal("the censoring of counts, or censoring to an interval")
         return f"censored({name}, {writer.column('status', _STATUS[response.censoring])})"
     if response.weights is not None:
         if model.categories:

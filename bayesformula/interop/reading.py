@@ -133,9 +133,9 @@ class Reader:
         return f"factor({_quoted(name)})" if is_number else _quoted(name)
 
     def _factor(self, term: Any) -> str:
-        components = term.term.factor.components
-        if all(component.name in self.data for component in components):
-            return ":".join(_quoted(component.name) for component in components)
+        names = [re.sub(r"^C\((.*)\)$", r"\1", each.name) for each in term.term.factor.components]
+        if all(name in self.data for name in names):
+            return ":".join(map(_quoted, names))
         groups = np.array(term.groups)[np.ravel(term.group_index)]
         return self._derive(term.term.factor.name, groups)
 
@@ -170,7 +170,7 @@ def _quoted(name: str) -> str:
 
 def _is_shared(call: str) -> bool:
     """Whether a call uses only functions that mean the same in both libraries."""
-    shared = r"(np\.)?(log|log2|log10|log1p|exp|sqrt|abs|sin|cos)|I|center|offset"
+    shared = r"(np\.)?(log|log2|log10|log1p|exp|sqrt|abs|sin|cos)|I|center|offset|poly|bs"
     return all(re.fullmatch(shared, name) for name in re.findall(r"([\w.]+)\(", call))
 
 

@@ -28,7 +28,7 @@ class Description:
     def __init__(self, table: "PriorTable", prob: float) -> None:
         if not (isinstance(prob, Real) and 0 < prob < 1):
             raise PriorError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
-        self._prob = prob
+        self._prob: float = prob
         self._lines: dict[Address, tuple[str, float, float, float, str]] = {}
         quantiles: dict[Prior, Floats] = {}
         for parameter, prior in marginals(table):

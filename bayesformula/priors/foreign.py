@@ -196,7 +196,8 @@ def reflected(stated: Stated, about: float) -> Stated:
         case "uniform" | "constant" | "flat", _:
             arguments = tuple(about - end for end in reversed(arguments))
         case "normal" | "student_t" | "cauchy" | "logistic" | "double_exponential", _:
-            arguments = (*arguments[:-2], about - arguments[-2], arguments[-1])
+            *shape, location, scale = list(arguments)
+            arguments = (*shape, about - location, scale)
         case _:
             raise UnsupportedError(
                 f"bambi's psi is one minus zi or hu, and {stated.text} has no mirror image among "

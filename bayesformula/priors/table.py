@@ -210,7 +210,8 @@ class PriorTable:
                         f"{column}={text} on the row {as_arguments(row.address)} lies outside what "
                         f"the model allows, so the bound is {end:g}."
                     )
-                row = replace(row, **{column: number_text(end)})
+                changes: dict[str, Any] = {column: number_text(end)}
+                row = replace(row, **changes)
         return row
 
     def _bound_to(self, given: Sequence[Row], overrides: Sequence[Row]) -> Self:

@@ -60,10 +60,10 @@ def _stand_in(model: "RegressionModel") -> Counterpart:
 
 
 def _ask(model: "RegressionModel", counterpart: Counterpart) -> tuple[Any, dict[int, Place]]:
-    is_binomial = counterpart.name in ("bernoulli", "binomial")
-    link = model.family.link.name
-    # Among links, bambi's scaling tells only logit and probit from the rest.
-    link = None if not is_binomial else link if link in ("logit", "probit") else "cloglog"
+    link = None
+    if counterpart.name in ("bernoulli", "binomial"):
+        # Among links, bambi's scaling tells only logit and probit from the rest.
+        link = "logit" if model.family.link.name in ("logit", "probit") else "cloglog"
     for is_explicit in (False, True):
         writer = Writer(model, is_explicit)
         formula = f"{writer.response(_response(model.structure))} ~ {writer.right_side('mu')}"

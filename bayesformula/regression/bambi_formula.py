@@ -48,7 +48,7 @@ class Writer:
         """The response, in the form that bambi's family expects."""
         response, definition = self._model.structure.response, self._model.family.definition
         if definition.has_categories:
-            levels = pd.Categorical.from_codes(y.astype(int), list(response.categories), True)
+            levels = pd.Categorical.from_codes(y.astype(int), pd.Index(response.categories), True)
             return self.column(response.name, levels)
         name = self.column(response.name, y if definition.kind == "continuous" else y.astype(int))
         if response.trials is None:
@@ -109,6 +109,12 @@ class Writer:
         term = rows.term
         if len(term.factors) == 1 and term.factors[0] in self._source:
             return self.column(term.group, _in_order(self._source[term.factors[0]], term.levels))
+        if all(name in self._source for name in term.factors):
+            columns = ((name, self._source[name]) for name in term.factors)
+            return ":".join(
+                self.column(name, _in_order(column, as_factor(column).used_levels()))
+                for name, column in columns
+            )
         return self._derive(term.group, np.array(term.levels)[rows.index])
 
 
@@ -129,4 +135,4 @@ def _in_order(column: pd.Series, levels: tuple[str, ...]) -> pd.Categorical:
     """A column's own values as an ordered factor, the only kind whose order bambi keeps."""
     codes = as_factor(column).codes_in(levels)
     first = np.unique(codes, return_index=True)[1]
-    return pd.Categorical.from_codes(codes, column.iloc[first].tolist(), ordered=True)
+    return pd.Categorical.from_codes(codes, pd.Index(column.iloc[first].tolist()), ordered=True)

@@ -135,8 +135,12 @@ def element_of(prior: Any, index: tuple[int, ...] = (), is_by_column: bool = Fal
             value = array[
                 tuple(k * (size > 1) for k, size in zip(places, array.shape, strict=False))
             ]
-        if isinstance(value, float | np.ndarray) and np.isnan(value).any():
-            raise PriorError(f"bambi's own prior {prior} is not a number. Give it another.")
+        if (
+            key in ("mu", "sigma")
+            and isinstance(value, float | np.ndarray)
+            and not np.isfinite(value).all()
+        ):
+            raise PriorError(f"bambi's own prior {prior} is not finite. Give it another.")
         arguments[key] = value
     return stan_text(bambi_name(prior), arguments)
 

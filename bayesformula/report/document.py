@@ -128,7 +128,7 @@ _LATEX_SYMBOLS = {
     # Braces stop ligatures, and stop a bracket or a star being read as an argument.
     **{mark: f"{{{mark}}}" for mark in "[]*"},
     "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
+    "~": r"\ensuremath{\sim}",
     "^": r"\textasciicircum{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",

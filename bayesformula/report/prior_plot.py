@@ -72,10 +72,10 @@ def _positions(result: Result, parameters: str | Iterable[str] | None) -> list[i
     return [free[name] for name in names]
 
 
-def requested_names(parameters: object, known: Sequence[str]) -> list[str]:
+def requested_names(parameters: Any, known: Sequence[str]) -> list[str]:
     """The names that a user asked to plot, who may leave out ``b_`` and add spaces."""
     is_list = isinstance(parameters, Iterable) and not isinstance(parameters, str)
-    wanted = list(map(str, parameters if is_list else [parameters]))  # type: ignore[arg-type]
+    wanted = list(map(str, parameters if is_list else [parameters]))
     if not wanted:
         raise SpecificationError("parameters is empty. Leave it out to plot them all.")
     names = []

@@ -9,7 +9,7 @@ from bayesformula.posterior.result import Result
 from bayesformula.priors.description import central_quantiles, in_words, marginals, stated
 from bayesformula.priors.parameters import Address, Parameter
 from bayesformula.priors.resolved import Prior
-from bayesformula.priors.rows import Row, lineage
+from bayesformula.priors.rows import Row, label, lineage
 from bayesformula.report import document
 from bayesformula.report.document import Block, Heading, Listing, Paragraph, Table
 from bayesformula.report.sensitivity import Sensitivity
@@ -92,7 +92,7 @@ def _priors(result: Result) -> Iterator[Block]:
     )
     cells = [
         [
-            listing((each.name for each in parameters), _MOST_NAMED),
+            _named(row, parameters),
             text,
             meaning,
             _source(rows[row]),
@@ -114,6 +114,12 @@ def _priors(result: Result) -> Iterator[Block]:
         if names := [parameter.name for key in keys for parameter in lines[key]]:
             some = f"the prior{'s' * (len(names) > 1)} on {listing(names, _MOST_LISTED)}"
             yield Paragraph(sentence.format("all the priors" if len(keys) == len(lines) else some))
+
+
+def _named(row: Address, parameters: Sequence[Parameter]) -> str:
+    if len(parameters) > _MOST_NAMED:
+        return f"{label(row)} ({len(parameters)} parameters)"
+    return ", ".join(parameter.name for parameter in parameters)
 
 
 def _note(rows: Mapping[Address, Row], parameter: Parameter, prior: Prior) -> str:

@@ -138,6 +138,7 @@ INWARD = {
     "factors": ("y ~ a * x + flag + C(k) + `my z`", {}),
     "calls": ("np.log(time) ~ scale(x) + I(x ** 2) + np.log(w) + center(n) + S(a) + T(b, 'q')", {}),
     "cell means": ("y ~ 0 + a + a:x", {"priors": {"a": vector("Normal", mu=[0, 1, 2], sigma=1)}}),
+    "bases": ("y ~ poly(x, 2) + bs(w, df=4) + (1 | C(k))", {}),
     "no margins": ("y ~ a:b", {}),
     "uncentred": ("y ~ x + a", {"center_predictors": False, "priors": {"sigma": 2.0}}),
     "flat": ("y ~ x", {"auto_scale": False}),
@@ -181,7 +182,7 @@ def test_a_bambi_model_keeps_its_posterior(formula, options):
     assert_same_posterior(theirs, model, table.resolve())
 
 
-@pytest.mark.parametrize("formula", ["y ~ bs(x, df=4) + b", "y ~ x + (np.tanh(x) | g)"])
+@pytest.mark.parametrize("formula", ["y ~ binary(a, 'other') + b", "y ~ x + (np.tanh(x) | g)"])
 def test_terms_without_a_spelling_are_copied_with_a_warning(formula):
     theirs = bmb.Model(formula, DATA)
     with pytest.warns(bf.BayesFormulaWarning, match="columns were copied"):
@@ -241,7 +242,7 @@ OUTWARD = {
         bf.prior("normal(1, 1)", lb=0) + bf.prior("flat", lb=0, coef="w"),
     ),
     "reserved": ("y ~ 0 + Intercept + x + a", None, WEAK + bf.prior("constant(2)", "sigma")),
-    "groups": ("count ~ x + (x + b || g) + (1 | h)", "negbinomial", WEAK),
+    "groups": ("count ~ x + (x + b || g) + (1 | g:h)", "negbinomial", WEAK),
     "sigma": (["y ~ x", "sigma ~ b"], None, bf.prior("uniform(-1, 1)", dpar="sigma")),
     "trials": ("count | trials(n) ~ x", bf.Family("binomial", "cloglog"), WEAK),
     "thresholds": ("rating ~ 0 + Intercept + x + b", "cumulative", WEAK),
@@ -265,7 +266,7 @@ def test_our_model_keeps_its_posterior_in_bambi(formula, family, prior):
 @pytest.mark.parametrize(
     ("formula", "prior"),
     [
-        ("y ~ rating + poly(x, 2) + scale(w) + offset(n) + (1 | g:h)", None),
+        ("y ~ rating + poly(x, 2) + scale(w) + offset(n)", None),
         ("y ~ a", WEAK + bf.prior("cauchy(0, 1)", coef="aother")),
     ],
 )

@@ -147,6 +147,19 @@ def test_a_prior_that_outweighs_the_data_is_named():
     assert frame["own_prior"].iloc[[0, 2]].tolist() == [0, 0]
 
 
+def test_summary_data_is_as_sensitive_as_the_cases_behind_it():
+    syntax, cases = "F =~ x4 + x5 + x6", bf.datasets.load("holzinger_swineford")
+    summary = bf.Covariance(cases[["x4", "x5", "x6"]].cov(), len(cases))
+    prior = bf.prior("normal(0.5, 0.1)", "loading", coef="F=~x5")
+    first, second = (
+        bf.fit(syntax, data, prior=prior, seed=1, progress=False).sensitivity().to_frame()
+        for data in (cases, summary)
+    )
+    assert first.loc["F=~x5", "diagnosis"] == "prior-data conflict"
+    figures = ("F=~x5", ["own_prior", "likelihood"])
+    assert second.loc[figures].tolist() == pytest.approx(first.loc[figures].tolist(), rel=0.2)
+
+
 def test_refits_give_the_conjugate_posteriors_on_any_executor(fit):
     alternatives = {
         "wide": fit.prior_summary().set("normal(0, 5)", coef="x"),
