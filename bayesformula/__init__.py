@@ -1,6 +1,7 @@
 """Bayesian regressions and latent models from formulas, with every prior in one table."""
 
 from bayesformula import datasets, limits
+from bayesformula import files as _files  # noqa: F401  It notes the time of import.
 from bayesformula.distributions.definition import Dpar, FamilyDefinition
 from bayesformula.distributions.families import Family, register_family
 from bayesformula.errors import (
@@ -22,6 +23,7 @@ from bayesformula.fitting.fit import Fit
 from bayesformula.fitting.hypotheses import bayes_factor
 from bayesformula.latent.matrices import Covariance
 from bayesformula.latent.sem import SEM
+from bayesformula.latent.simulate import simulate
 from bayesformula.priors.elicitation import elicit
 from bayesformula.priors.table import PriorTable, prior
 from bayesformula.regression.formula import Formula
@@ -62,4 +64,5 @@ __all__ = [
     "load",
     "prior",
     "register_family",
+    "simulate",
 ]

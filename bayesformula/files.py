@@ -1,10 +1,18 @@
-"""Writing a file so that it is never seen half-written."""
+"""Files that another process may be reading or replacing."""
 
 import os
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+_IMPORTED_AT = time.time()
+
+
+def changed_since_import(path: Path) -> bool:
+    """Whether a source file may differ from the code that this process is running."""
+    return path.stat().st_ctime > _IMPORTED_AT
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
 from bayesformula.engine.special import link_special_functions
-from bayesformula.files import replacing
+from bayesformula.files import changed_since_import, replacing
 
 # Infinities and NaN keep their meaning: they mark points of zero density.
 OPTIONS = {"fastmath": {"reassoc", "contract", "arcp", "nsz"}, "error_model": "numpy"}
@@ -65,8 +65,8 @@ def address(
     ``identity`` and the contents of ``sources`` must between them determine the function.
     """
     digest = hashlib.sha256(repr((identity, _platform())).encode())
-    for path in sorted({*sources, Path(__file__)}):
-        digest.update(_file_digest(path))
+    for source in sorted({*sources, Path(__file__)}):
+        digest.update(_file_digest(source))
     key = digest.hexdigest()[:32]
     path = directory() / f"{key}.bin"
     with _lock:
@@ -78,7 +78,13 @@ def address(
 
 @cache
 def _file_digest(path: Path) -> bytes:
-    return hashlib.sha256(path.read_bytes()).digest()
+    content = path.read_bytes()
+    # After an upgrade under a running process, the file no longer describes that process's code.
+    return (
+        os.urandom(_CHECKSUM_BYTES)
+        if changed_since_import(path)
+        else hashlib.sha256(content).digest()
+    )
 
 
 @cache

@@ -107,3 +107,6 @@ def _cholesky(backward: int, work: Pointer, table: Pointer) -> float:
         y[row + i] = math.sqrt(rest)
         log_det += math.log(rest)
     return weight * log_det
+
+
+KERNELS = (_from_partials, _cholesky)

@@ -20,7 +20,12 @@ from bayesformula.engine import program as native
 from bayesformula.engine.program import Program
 
 MAX_DEPTH = 10
-_STATS = ("diverging", "maxdepth_reached", "n_steps", "depth", "step_size", "energy", "logp")
+# How each statistic covers the transitions behind a kept draw: thinning must hide no divergence.
+_STATS: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
+    **dict.fromkeys(("diverging", "maxdepth_reached", "depth"), lambda span: span.max(axis=1)),
+    "n_steps": lambda span: span.sum(axis=1),
+    **dict.fromkeys(("step_size", "energy", "logp"), lambda span: span[:, -1]),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +44,7 @@ def sample(
     draws: int,
     warmup: int,
     seed: int,
+    thin: int = 1,
     target_accept: float = 0.8,
     cores: int | None = None,
     low_rank: bool = False,
@@ -47,7 +53,7 @@ def sample(
     """Run chains in threads. Ctrl-C raises, so that no partial trace is taken for a whole one."""
     sampler = nutpie.sample(
         _NativeModel(dims={}, program=program, start=start),
-        draws=draws,
+        draws=draws * thin,
         tune=warmup,
         chains=chains,
         cores=cores and min(chains, cores),
@@ -64,9 +70,11 @@ def sample(
     except BaseException:
         sampler.cancel()
         raise
+    kept = _column(values, "kept", draws * thin).reshape(chains * draws * thin, program.n_kept)
+    spans = {name: _column(stats, name, draws * thin).reshape(-1, thin) for name in _STATS}
     return Chains(
-        _column(values, "kept", draws).reshape(chains * draws, program.n_kept),
-        {name: _column(stats, name, draws) for name in _STATS},
+        np.ascontiguousarray(kept[thin - 1 :: thin]),
+        {name: _STATS[name](span) for name, span in spans.items()},
     )
 
 

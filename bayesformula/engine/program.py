@@ -42,7 +42,13 @@ class Stage(NamedTuple):
 
 
 class Program:
-    """A native log density with its gradient. Threads may share it."""
+    """A native log density with its gradient. Threads may share it.
+
+    Attributes
+    ----------
+    cells
+        The values that one evaluation touches: a measure of its cost that no clock affects.
+    """
 
     def __init__(
         self, inputs: range, size: int, stages: Sequence[Stage], constant: float, kept: Integers
@@ -63,8 +69,10 @@ class Program:
         self.table = _table(size, entries)
         # The tables hold bare addresses, so their arrays must stay alive.
         self._alive = (tuple(stages), tables, entries)
-        cells = size + sum(e.size for s in stages for e in s.arguments if isinstance(e, np.ndarray))
-        self._batch = max(1, _BATCH_CELLS // max(cells, 1))
+        self.cells = size + sum(
+            e.size for s in stages for e in s.arguments if isinstance(e, np.ndarray)
+        )
+        self._batch = max(1, _BATCH_CELLS // max(self.cells, 1))
 
     def log_density(self, points: Floats) -> Floats:
         """The log density at each row of ``points``; minus infinity where it is undefined."""

@@ -36,6 +36,7 @@ def fit(
     chains: int = 4,
     draws: int = 1000,
     warmup: int | None = None,
+    thin: int | None = None,
     cores: int | None = None,
     seed: int | None = None,
     target_accept: float | None = None,
@@ -64,12 +65,15 @@ def fit(
         The number of chains, and the draws that each keeps.
     warmup : int, optional
         Draws of each chain spent on tuning. By default the model chooses.
+    thin : int, optional
+        Transitions for each kept draw. By default the model chooses.
     cores : int, optional
         Chains to run at once. It does not change the draws.
     seed : int, optional
         The same seed gives the same draws. The summary shows the one that was used.
     target_accept : float, optional
-        Raise it towards 1 to remove divergences. By default the model chooses.
+        Raise it towards 1 to remove divergences. By default the model chooses, and a quick
+        fit with sampling problems is run again with a higher one.
     file : path, optional
         Where to keep the fit. One already there is reused if the model, the data that it uses,
         the priors and the settings are the same. Otherwise a warning says what changed.
@@ -102,6 +106,7 @@ def fit(
         chains=chains,
         draws=draws,
         warmup=warmup,
+        thin=thin,
         cores=cores,
         seed=seed,
         target_accept=target_accept,

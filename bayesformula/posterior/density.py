@@ -46,7 +46,7 @@ def load_common_stages() -> None:
     for distribution in COMMON:
         roles = (Role.VARYING, Role.DATA, *[Role.DATA] * len(distribution.parameters))
         Loop.of(_expression(distribution.name), roles, True)
-    for kernel in (*bounds.KERNELS, linear.gather):
+    for kernel in (*bounds.KERNELS, *correlation.KERNELS, linear.gather):
         _ = kernel.address
 
 

@@ -1,7 +1,5 @@
 """From a model's density to draws: find the mode, whiten around it, and run NUTS."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bayesformula.arrays import Floats
@@ -16,43 +14,54 @@ from bayesformula.posterior.mode import find_mode
 from bayesformula.posterior.model import Likelihood, Start
 from bayesformula.posterior.settings import Settings
 
-_PRIOR_THINNING = 5
 _START_RADIUS = 1.5
 
 
-def sample_posterior(
-    joint: JointPrior, likelihood: Likelihood, settings: Settings, *, progress: bool
-) -> nuts.Chains:
-    """Draws of theta followed by the likelihood's own coordinates."""
+def whitened_program(joint: JointPrior, likelihood: Likelihood) -> Program:
+    """The posterior in coordinates near a standard normal. It keeps theta, then the latent ones."""
     load_common_stages()
     start = likelihood.start()
     coordinates = Coordinates(joint, likelihood.folded)
-    n_free = len(coordinates)
-    tape = Tape(n_free + len(start.latent))
-    latent = tape.inputs[n_free:]
-    theta = likelihood.arrange(tape, coordinates.constrain(tape, tape.inputs[:n_free]), latent)
-    add_prior(tape, joint, theta)
-    likelihood.add_to(tape, theta, latent)
 
-    plain = tape.program()
-    points, spread = _starting_points(plain, coordinates, start)
-    moving = np.flatnonzero(~np.isin(coordinates.free, list(start.held)))
-    mode = find_mode(plain, points, spread, moving)
-    root = np.diag(spread[:n_free])
+    def record(chosen: Likelihood) -> tuple[Tape, Slots]:
+        tape = Tape(len(coordinates) + len(start.latent))
+        free, latent = tape.inputs[: len(coordinates)], tape.inputs[len(coordinates) :]
+        theta = chosen.arrange(tape, coordinates.constrain(tape, free), latent)
+        add_prior(tape, joint, theta)
+        chosen.add_to(tape, theta, latent)
+        return tape, Slots.join([theta, latent])
+
+    tape, kept = record(likelihood)
+    smoothed = likelihood.smoothed()
+    climbed = (tape if smoothed is likelihood else record(smoothed)[0]).program()
+    points, spread = _starting_points(climbed, coordinates, start)
+    held = np.flatnonzero(np.isin(coordinates.free, list(start.held)))
+    dense = len(coordinates) + start.moving_latent
+    moving = np.delete(np.arange(dense), held)
+    mode = find_mode(climbed, points, spread, moving)
+    root = np.diag(spread[:dense])
     root[np.ix_(moving, moving)] = mode.root
-    whitened = tape.whitened(mode.point, root, spread[n_free:])
-    program = whitened.program(keep=Slots.join([theta, latent]))
-    assert settings.warmup and settings.target_accept and settings.seed is not None  # noqa: PT018
+    return tape.whitened(mode.point, root, spread[dense:]).program(keep=kept)
+
+
+def sample(
+    program: Program, settings: Settings, *, low_rank: bool = False, progress: bool = False
+) -> nuts.Chains:
+    """Run NUTS on a whitened program, under settings that leave nothing open."""
+    assert settings.warmup is not None
+    assert settings.target_accept is not None
+    assert settings.seed is not None
     return nuts.sample(
         program,
         lambda rng: _near_origin(program, rng),
         chains=settings.chains,
         draws=settings.draws,
         warmup=settings.warmup,
+        thin=settings.thin or 1,
         seed=settings.seed,
         target_accept=settings.target_accept,
         cores=settings.cores,
-        low_rank=likelihood.tuning.low_rank,
+        low_rank=low_rank,
         progress=progress,
     )
 
@@ -65,10 +74,9 @@ def sample_prior(joint: JointPrior, starts: Floats, size: int, rng: np.random.Ge
             "constraints (ordered thresholds, positive-definite matrices, inequalities). "
             "Widen the priors or their bounds."
         )
-    settings = Settings(warmup=500, target_accept=0.9, seed=int(rng.integers(2**31)))
-    settings = replace(settings, draws=_PRIOR_THINNING * -(-size // settings.chains))
-    chains = sample_posterior(joint, _NoData(joint, starts), settings, progress=False)
-    return chains.kept[::_PRIOR_THINNING][:size]
+    seed = int(rng.integers(2**31))
+    settings = Settings(draws=-(-size // 4), warmup=500, thin=5, target_accept=0.9, seed=seed)
+    return sample(whitened_program(joint, _NoData(joint, starts)), settings).kept[:size]
 
 
 class _NoData(Likelihood):

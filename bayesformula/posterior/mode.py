@@ -12,6 +12,7 @@ _PROBE = 1e-3
 _GAIN_TOLERANCE = 0.005
 # One step may widen an axis only tenfold, since a nearly flat spot says little about the bulk.
 _LEAST_CURVATURE = 0.01
+_MOST_CURVATURE = 1e4
 _STEP_LENGTHS = ((2.0, 1.0, 0.5), (0.25, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9, 1e-12))
 
 
@@ -55,7 +56,9 @@ def _climb(
         curvatures = np.maximum(np.abs(curvatures), _LEAST_CURVATURE)
         root = root @ axes / np.sqrt(curvatures)
         slope = root.T @ gradient[moving]
-        if slope @ slope / 2 < _GAIN_TOLERANCE and curvatures.min() > _LEAST_CURVATURE:
+        # Curvatures measured along badly scaled axes are too inexact to stop on.
+        is_settled = _LEAST_CURVATURE < curvatures.min() <= curvatures.max() < _MOST_CURVATURE
+        if slope @ slope / 2 < _GAIN_TOLERANCE and is_settled:
             break
         step = np.zeros_like(point)
         step[moving] = root @ slope
@@ -65,7 +68,9 @@ def _climb(
             if heights[top := heights.argmax()] > height:
                 break
         else:
-            break
+            if curvatures.max() < _MOST_CURVATURE:
+                break
+            continue
         point, height, gradient = trials[top], heights[top], gradients[top]
         if known and np.linalg.norm(to_known @ (point - known.point)[moving]) < 1:
             break

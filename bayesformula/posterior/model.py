@@ -52,6 +52,8 @@ class Start:
         The same for the likelihood's own coordinates, which stay put while the mode is sought.
     held
         Positions in ``theta`` that also stay put, because their joint mode misleads.
+    moving_latent
+        How many of the leading latent coordinates move with theta after all.
     """
 
     theta: Floats
@@ -59,6 +61,7 @@ class Start:
     latent: Floats = field(default_factory=lambda: np.zeros(0))
     latent_spread: Floats = field(default_factory=lambda: np.zeros(0))
     held: frozenset[int] = frozenset()
+    moving_latent: int = 0
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -83,6 +86,10 @@ class Likelihood(ABC):
 
     @abstractmethod
     def start(self) -> Start: ...
+
+    def smoothed(self) -> "Likelihood":
+        """A stand-in without kinks, whose mode and curvature serve to whiten this one."""
+        return self
 
     def arrange(self, tape: "Tape", theta: "Slots", latent: "Slots") -> "Slots":
         """Map values that are easier to sample to ``theta``, adding any log Jacobian."""

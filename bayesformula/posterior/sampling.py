@@ -17,6 +17,7 @@ from bayesformula.posterior.conflict import conflicts
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.model import Model, Values
 from bayesformula.posterior.result import Draws, Result
+from bayesformula.posterior.retry import more_careful
 from bayesformula.posterior.settings import Settings
 from bayesformula.priors.resolved import require_proper
 from bayesformula.priors.table import PriorTable
@@ -68,7 +69,7 @@ def _posterior(
     if all(prior.is_constant for prior in joint.priors) and not joint.model.effect_axes():
         raise PriorError("Every parameter is constant, so there is nothing to estimate.")
     from bayesformula.engine.cache import announcing
-    from bayesformula.posterior.explore import sample_posterior
+    from bayesformula.posterior.explore import sample, whitened_program
 
     @cache
     def announce() -> None:
@@ -77,21 +78,28 @@ def _posterior(
 
     with announcing(announce):
         likelihood = joint.model.likelihood(joint.priors)
-        settings = replace(
+        program, tuning = whitened_program(joint, likelihood), likelihood.tuning
+        used = replace(
             settings,
-            warmup=settings.warmup or likelihood.tuning.warmup,
-            target_accept=settings.target_accept or likelihood.tuning.target_accept,
+            warmup=settings.warmup or tuning.warmup,
+            thin=settings.thin or 1,
+            target_accept=settings.target_accept or tuning.target_accept,
         )
-        chains = sample_posterior(joint, likelihood, settings, progress=progress)
-        theta, latent = np.hsplit(chains.kept, [len(joint.priors)])
-        theta = np.asfortranarray(theta)
-        draws = _named(joint, settings.chains, theta, likelihood.effects(theta, latent, rng))
+        while True:
+            chains = sample(program, used, low_rank=tuning.low_rank, progress=progress)
+            theta, latent = np.hsplit(chains.kept, [len(joint.priors)])
+            theta = np.asfortranarray(theta)
+            draws = _named(joint, used.chains, theta, likelihood.effects(theta, latent, rng))
+            draws = replace(draws, stats=chains.stats)
+            if (again := more_careful(settings, used, draws, program.cells)) is None:
+                break
+            used = again
     cautions = [
         *likelihood.cautions,
         *conflicts(joint, theta, likelihood.estimates()),
         *joint.model.cautions(draws.values),
     ]
-    return settings, replace(draws, stats=chains.stats), cautions
+    return used, draws, cautions
 
 
 def _named(joint: JointPrior, chains: int, theta: Floats, effects: Values) -> Draws:
@@ -102,7 +110,7 @@ def _named(joint: JointPrior, chains: int, theta: Floats, effects: Values) -> Dr
 def _check_size(model: Model, settings: Settings) -> None:
     effects = (np.prod([len(a) for a in axes.values()]) for axes in model.effect_axes().values())
     width = len(model.parameters) + int(sum(effects))
-    rows = settings.chains * max(settings.draws, settings.warmup or 0)
+    rows = settings.chains * max(settings.draws * (settings.thin or 1), settings.warmup or 0)
     check_array_size(
         rows * width, f"{rows:,} draws of {width:,} values", "Lower draws= or chains=."
     )

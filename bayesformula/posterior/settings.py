@@ -5,7 +5,7 @@ from numbers import Integral, Real
 
 from bayesformula.errors import SpecificationError
 
-_LEAST = {"chains": 1, "draws": 1, "warmup": 1, "cores": 1, "seed": 0}
+_LEAST = {"chains": 1, "draws": 1, "warmup": 1, "thin": 1, "cores": 1, "seed": 0}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -16,6 +16,7 @@ class Settings:
     chains: int = 4
     draws: int = 1000
     warmup: int | None = None
+    thin: int | None = None
     cores: int | None = None
     seed: int | None = None
     target_accept: float | None = None

@@ -79,6 +79,7 @@ class Summary:
             draws = f"{count} from the prior alone; the response was not used"
         else:
             draws = f"{count}, from {settings.chains} chains after {settings.warmup} warm-up each"
+            draws += f", thinned by {settings.thin}" if settings.thin != 1 else ""
         return {**self._result.model.heading(), "Draws": f"{draws} (seed {settings.seed})"}
 
     def _header(self) -> list[str]:
