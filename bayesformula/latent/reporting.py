@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from bayesformula.arrays import Floats
 from bayesformula.errors import listing
 from bayesformula.latent.parameters import prior_class
@@ -13,6 +11,10 @@ from bayesformula.posterior.model import Section, Values
 
 if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
+
+# Ratios of SD to mean. Draws pressed against zero are about exponential, with a ratio of 1 or
+# more. A normal that is centred one SD from zero, and folded there, has 0.69.
+_AT_BOUND, _NEAR_ZERO = 0.95, 0.65
 
 _TITLES = {
     "b": "Paths",
@@ -110,14 +112,14 @@ def notes(table: ParameterTable) -> Iterator[str]:
 def cautions(table: ParameterTable, values: Values) -> list[str]:
     found = []
     variances = [e for e in table.owners if e.is_variance and e.op == "~~"]
-    if names := [entry.name for entry in variances if _leans_on_zero(values[entry.name])]:
+    if names := [entry.name for entry in variances if _spread(values[entry.name]) > _AT_BOUND]:
         found.append(
             f"These variances sit at their bound of zero: {listing(names)}. Maximum likelihood "
             "may make them negative (a Heywood case), which can mean a wrong model or too few "
             "rows. Their estimates depend on their priors."
         )
     markers = [table.owners[marker.position] for marker in table.markers]
-    if names := [entry.name for entry in markers if _leans_on_zero(values[entry.name])]:
+    if names := [entry.name for entry in markers if _spread(values[entry.name]) > _NEAR_ZERO]:
         found.append(
             f"These markers may be near zero, so they do not settle their factors' directions: "
             f"{listing(names)}. Choose stronger indicators with SEM(..., markers=...)."
@@ -125,7 +127,6 @@ def cautions(table: ParameterTable, values: Values) -> list[str]:
     return found
 
 
-def _leans_on_zero(draws: Floats) -> bool:
-    """Whether the draws are at least as dense next to zero as a half-normal's roughly are."""
-    lowest, middle = np.quantile(draws, [0.1, 0.5])
-    return bool(lowest < 0.2 * middle)
+def _spread(draws: Floats) -> float:
+    """The SD of positive draws, over their mean."""
+    return float(draws.std() / draws.mean()) if draws.any() else 0.0

@@ -1,0 +1,160 @@
+"""``Fit``'s methods for latent and path models."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesformula.arrays import Floats
+from bayesformula.errors import SpecificationError
+from bayesformula.fitting.base import FitBase
+from bayesformula.latent import fit_indices, predict, scores, standardize
+from bayesformula.latent.model import LatentModel
+from bayesformula.latent.partable import entry_name
+from bayesformula.posterior.blas import one_blas_thread
+from bayesformula.posterior.settings import check_count
+from bayesformula.report.residuals import Residuals
+from bayesformula.report.summary import check_probability
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class LatentMethods(FitBase):
+    """The standardised solution, fit, residuals, factor scores and diagram of an SEM."""
+
+    def standardized(self) -> pd.DataFrame:
+        """Draws like `draws`, with every variable scaled to variance 1 (lavaan's ``std.all``).
+
+        Covariances become correlations, fixed loadings gain a column, and ``:=`` quantities are
+        recomputed from the standardised labels.
+        """
+        model = self._latent_model("standardized")
+        return pd.DataFrame(standardize.standardized(model, self._result.draws.values))
+
+    def fit_indices(self, prob: float = 0.95) -> pd.DataFrame:
+        """How well the model reproduces the sample's moments.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The rows are ``ppp`` (the posterior predictive p-value of the likelihood ratio, near
+            0.5 for a true model), ``brmsea``, ``bcfi``, ``btli``, ``srmr``, ``rmse`` with minor
+            factors, and the ``chisq``, ``df`` and effective number of parameters ``pd`` behind
+            them. The columns are ``estimate`` and, for an index with a posterior, ``sd``,
+            ``lower`` and ``upper``. A model with ``cluster=`` has ``ppp`` and ``srmr`` only.
+        """
+        model = self._latent_model("fit_indices", needs_posterior=True)
+        check_probability(prob)
+        with one_blas_thread():
+            indices = fit_indices.fit_indices(model, self._result.draws.values, self._own_rng())
+        return _summarised(indices.values(), list(indices), prob)
+
+    def residuals(self, prob: float = 0.95) -> Residuals:
+        """The standardised residual covariances, with ``to_frame()`` and ``plot()``.
+
+        With minor factors they are the model's own estimates of them. Otherwise each is the
+        sample's covariance less the implied one, over the two sample SDs.
+        """
+        model = self._latent_model("residuals", needs_posterior=True)
+        check_probability(prob)
+        found = dict(
+            fit_indices.residual_covariances(model, self._result.draws.values, self._own_rng())
+        )
+        if not found:
+            raise SpecificationError("Residual covariances need two observed variables.")
+        names = [entry_name(lhs, "~~", rhs, group) for lhs, rhs, group in found]
+        labels = [(lhs, rhs, model.partable.groups[group]) for lhs, rhs, group in found]
+        pairs = pd.DataFrame(labels, index=names, columns=["lhs", "rhs", "group"])
+        frame = pairs.join(_summarised(found.values(), names, prob))
+        return Residuals(frame, "Standardised residual covariances")
+
+    def factor_scores(
+        self, newdata: Any = None, *, kind: str = "mean", seed: int | None = None
+    ) -> Any:
+        """The factors' values for each row, given that row's observed variables.
+
+        Parameters
+        ----------
+        newdata : table, optional
+            Other rows to score. By default, those given to `fit`.
+        kind : {"mean", "sd", "draws"}
+            The posterior means or SDs, which allow for the parameters' uncertainty, or draws
+            ("plausible values").
+        seed : int, optional
+            For the draws.
+
+        Returns
+        -------
+        pandas.DataFrame or xarray.DataArray
+            A column for each factor, with the data's index and NaN for a row that was dropped.
+            Draws have the dimensions ``chain``, ``draw``, ``obs`` and ``factor``.
+        """
+        model, draws = self._latent_model("factor_scores", needs_posterior=True), self._result.draws
+        if not (factors := list(model.partable.latent)):
+            raise SpecificationError("This model has no factors to score.")
+        if kind not in ("mean", "sd", "draws"):
+            raise SpecificationError(f'kind must be "mean", "sd" or "draws", not {kind!r}.')
+        if seed is not None:
+            check_count("seed", seed, 0)
+        sample = predict.sample_for(model, newdata)
+        index = model.data.index if newdata is None else sample.index
+
+        def aligned(values: Floats) -> Floats:
+            spread = np.full((*values.shape[:-2], len(index), len(factors)), np.nan)
+            spread[..., sample.kept, :] = values
+            return spread
+
+        if kind != "draws":
+            values = scores.score_moments(model, draws.values, sample)[kind == "sd"]
+            return pd.DataFrame(aligned(values), index=index, columns=factors)
+        import xarray as xr
+
+        values = scores.score_draws(model, draws.values, sample, np.random.default_rng(seed))
+        return xr.DataArray(
+            draws.by_chain(aligned(values)),
+            dims=("chain", "draw", "obs", "factor"),
+            coords={"obs": index.to_flat_index().to_numpy(), "factor": factors},
+        )
+
+    def path_diagram(self, show: str = "estimates", *, standardized: bool = False) -> "Figure":
+        """Draw the model, with factors in ellipses and observed variables in boxes.
+
+        Intercepts, random effects and shrunk cross-loadings are left out.
+
+        Parameters
+        ----------
+        show : {"estimates", "labels", "priors"}
+            What to write on the arrows. Estimates are medians.
+        standardized : bool
+            Show the standardised estimates.
+        """
+        from bayesformula.report.diagram import path_diagram
+
+        return path_diagram(self._result, self._latent_model("path_diagram"), show, standardized)
+
+    def _latent_model(self, method: str, *, needs_posterior: bool = False) -> LatentModel:
+        if not isinstance(model := self._result.model, LatentModel):
+            raise SpecificationError(f"{method}() is for an SEM, and this fit is a regression.")
+        if needs_posterior and self._result.prior_only:
+            raise SpecificationError(
+                f"{method}() sets a posterior against its data, and this fit is prior-only. "
+                "To see what the prior predicts, use pp_check()."
+            )
+        return model
+
+    def _own_rng(self) -> np.random.Generator:
+        """A fit gives the same indices whenever it is asked."""
+        return np.random.default_rng(self._result.settings.seed)
+
+
+def _summarised(draws: Iterable[Floats], names: list[str], prob: float) -> pd.DataFrame:
+    tails = [(1 - prob) / 2, (1 + prob) / 2]
+    rows = [
+        [each.mean(), each.std(ddof=1), *np.quantile(each, tails)]
+        if len(each) > 1
+        else [each[0], np.nan, np.nan, np.nan]
+        for each in draws
+    ]
+    return pd.DataFrame(rows, index=names, columns=["estimate", "sd", "lower", "upper"])

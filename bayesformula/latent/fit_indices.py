@@ -1,0 +1,230 @@
+"""How far a latent model's moments lie from the sample's.
+
+BRMSEA, BCFI and BTLI follow Garnier-Villarreal and Jorgensen (2020): each draw's
+likelihood-ratio statistic, less the effective number of parameters, stands for the chi-square.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.errors import DataError
+from bayesformula.latent.effects import conjugate_residuals
+from bayesformula.latent.moments import MINOR, Moments, minor_pairs, pieces
+from bayesformula.latent.predict import simulate_rows
+from bayesformula.latent.sample import GroupSample, Pattern
+from bayesformula.latent.statistics import own_kinship
+from bayesformula.posterior.model import Values
+
+if TYPE_CHECKING:
+    from bayesformula.latent.model import LatentModel
+
+# Each pattern of missing values costs an inverse for each draw, and each replicate its rows.
+_MOST_INVERSES = 100_000
+_LEAST_DRAWS = 200
+_REPLICATES = 1000
+
+
+def fit_indices(model: "LatentModel", values: Values, rng: np.random.Generator) -> Values:
+    """Each index's draws, or its single value."""
+    groups = model.sample.groups
+    if any(group.nobs <= group.width for group in groups):
+        raise DataError("Fit indices need more rows than variables, in every group.")
+    values = _thinned(values, _MOST_INVERSES // max(len(group.patterns) for group in groups))
+    values = _with_population(model, values, rng)
+    structural = {name: draws for name, draws in values.items() if name != MINOR}
+    statistic, centres = _likelihood_ratios(model, structural)
+    srmr = sum(
+        group.nobs * _srmr(group, *centre, model.partable.meanstructure)
+        for group, centre in zip(groups, centres, strict=True)
+    )
+    found = {"srmr": np.array([srmr / model.sample.nobs])}
+    if model.sample.clusters:
+        return {"ppp": _simulated_ppp(model, _thinned(values, _REPLICATES), rng), **found}
+    observed = _likelihood_ratios(model, values)[0] if MINOR in values else statistic
+    replicated = sum(_replicated(model, group, len(observed), rng) for group in groups)
+    at_centre = sum(
+        _ratio(group, means[None], covariance[None])[0]
+        for group, (means, covariance) in zip(groups, centres, strict=True)
+    )
+    found = {"ppp": np.array([np.mean(replicated > observed)])} | found
+    found |= _approximate_fit(model, statistic, at_centre)
+    found |= {name: values[name] for name in model.partable.hyperparameters if name == "rmse"}
+    order = ("ppp", "brmsea", "bcfi", "btli", "srmr", "rmse", "chisq", "df", "pd")
+    return {name: found[name] for name in order if name in found}
+
+
+def _thinned(values: Values, most: int) -> Values:
+    step = -(-len(next(iter(values.values()))) // max(most, _LEAST_DRAWS))
+    return {name: draws[::step] for name, draws in values.items()}
+
+
+def _with_population(model: "LatentModel", values: Values, rng: np.random.Generator) -> Values:
+    """Add the population covariance that ``"wb"`` integrates out, drawn given the data."""
+    if model.partable.minor_factors != "wb":
+        return values
+    return {**values, MINOR: conjugate_residuals(model, values, rng)}
+
+
+def _implied(model: "LatentModel", values: Values, group: int) -> Iterator[tuple[Floats, Floats]]:
+    """The observed variables' means and covariances, a few draws at a time."""
+    table = model.partable
+    width, modelled = len(table.observed), len(table.endogenous)
+    for piece in pieces(table, values):
+        moments = Moments(table, piece, group, model.sample)
+        covariance = moments.covariance[:, :width, :width].copy()
+        if MINOR in piece:
+            covariance[:, :modelled, :modelled] += moments.minor
+        if clusters := model.sample.clusters:
+            covariance[:, :modelled, :modelled] += own_kinship(clusters) * moments.cluster
+        yield moments.means[:, :width], covariance
+
+
+def _likelihood_ratios(
+    model: "LatentModel", values: Values
+) -> tuple[Floats, list[tuple[Floats, Floats]]]:
+    """Each draw's statistic, and each group's posterior mean moments."""
+    count = len(next(iter(values.values())))
+    total, centres = np.zeros(count), []
+    for code, group in enumerate(model.sample.groups):
+        parts, centre = [], (np.zeros(group.width), np.zeros((group.width, group.width)))
+        for means, covariances in _implied(model, values, code):
+            parts.append(_ratio(group, means, covariances))
+            centre = centre[0] + means.sum(0) / count, centre[1] + covariances.sum(0) / count
+        total += np.concatenate(parts)
+        centres.append(centre)
+    return total, centres
+
+
+def _ratio(group: GroupSample, means: Floats, covariances: Floats) -> Floats:
+    saturated = _deviance(group.patterns, group.means[None], group.covariance[None])
+    return _deviance(group.patterns, means, covariances) - saturated
+
+
+def _deviance(patterns: Sequence[Pattern], means: Floats, covariances: Floats) -> Floats:
+    total = np.zeros(len(means))
+    for pattern in patterns:
+        block = covariances[:, pattern.present[:, None], pattern.present]
+        gaps = pattern.means - means[:, pattern.present]
+        squares = pattern.covariance + gaps[:, :, None] * gaps[:, None, :]
+        distance = np.einsum("dij,dij->d", np.linalg.inv(block), squares)
+        total += pattern.nobs * (np.linalg.slogdet(block)[1] + distance)
+    return total
+
+
+def _coverage(group: GroupSample) -> Floats:
+    """The number of rows that have each pair of variables."""
+    counts = np.zeros((group.width, group.width))
+    for pattern in group.patterns:
+        counts[np.ix_(pattern.present, pattern.present)] += pattern.nobs
+    return counts
+
+
+def _moment_count(model: "LatentModel", group: GroupSample) -> int:
+    """The sample moments that the model has to explain."""
+    modelled = len(model.partable.endogenous)
+    pairs = np.count_nonzero(np.triu(_coverage(group))[:modelled])
+    return int(pairs) + modelled * model.partable.meanstructure
+
+
+def _replicated(
+    model: "LatentModel", group: GroupSample, count: int, rng: np.random.Generator
+) -> Floats:
+    """The statistic of data from the model itself, which no parameter's value affects.
+
+    By Bartlett's decomposition it needs only chi-squares. For incomplete rows it is that of
+    complete ones as many as a typical pair of variables has.
+    """
+    table, coverage = model.partable, _coverage(group)
+    size, given = len(table.endogenous), len(table.exogenous)
+    rows = max(1 / np.mean(1 / coverage[coverage > 0]), 2.0 * group.width * (not group.is_complete))
+    diagonal = rng.chisquare(rows - 1 - given - np.arange(size), (count, size))
+    others = size * (size - 1) // 2 + size * (given + table.meanstructure)
+    statistic = (diagonal - rows * np.log(diagonal / rows) - rows).sum(axis=1)
+    statistic += rng.gamma(others / 2, 2, count)
+    return statistic * _moment_count(model, group) / (others + size)
+
+
+def _simulated_ppp(model: "LatentModel", values: Values, rng: np.random.Generator) -> Floats:
+    """With clustered rows the statistic has no known distribution, so the rows are replicated."""
+    (group,), modelled = model.sample.groups, len(model.partable.endogenous)
+    assert group.values is not None
+    exceeds = []
+    for piece in pieces(model.partable, values, group.nobs * modelled):
+        means, covariances = next(_implied(model, piece, 0))
+        replicates = simulate_rows(model, piece, model.sample, rng)
+        given = np.broadcast_to(
+            group.values[:, modelled:], (*replicates.shape[:2], group.width - modelled)
+        )
+        rows = np.concatenate([replicates, given], axis=2)
+        gaps, centred = rows - means[:, None], rows - rows.mean(axis=1, keepdims=True)
+        whitened = np.linalg.solve(covariances, centred.mT @ centred / group.nobs)
+        distance = np.einsum("dii->d", np.linalg.solve(covariances, gaps.mT @ gaps))
+        replicated = distance - group.nobs * (np.linalg.slogdet(whitened)[1] + group.width)
+        exceeds.append(replicated > _ratio(group, means, covariances))
+    return np.array([np.concatenate(exceeds).mean()])
+
+
+def _approximate_fit(model: "LatentModel", statistic: Floats, at_centre: float) -> Values:
+    table, sample = model.partable, model.sample
+    effective = statistic.mean() - at_centre
+    counted = len(table.owners) + sum(entry.kind == "cross" for entry in table.entries)
+    moments = sum(_moment_count(model, group) for group in sample.groups)
+    freedom = moments - min(effective, counted)
+    chisq = statistic - effective
+    found = {"chisq": chisq, "df": np.array([max(freedom, 0)]), "pd": np.array([effective])}
+    if counted >= moments and freedom < 1:
+        return found | {"brmsea": np.zeros(1), "bcfi": np.ones(1), "btli": np.ones(1)}
+    baseline = sum(_ratio(group, *_independence(model, group))[0] for group in sample.groups)
+    own = len(table.groups) * len(table.endogenous) * (1 + table.meanstructure)
+    baseline_ratio = baseline / max(moments - own, 1)
+    excess = np.maximum(chisq - freedom, 0)
+    return found | {
+        "brmsea": np.sqrt(len(table.groups) * excess / (freedom * sample.nobs)),
+        "bcfi": 1 - excess / np.maximum(excess, max(baseline - moments + own, 1e-12)),
+        "btli": (baseline_ratio - chisq / freedom) / (baseline_ratio - 1),
+    }
+
+
+def _independence(model: "LatentModel", group: GroupSample) -> tuple[Floats, Floats]:
+    """The best moments in which the endogenous variables are unrelated to all others."""
+    means, variances = group.means, np.diag(group.covariance)
+    if not group.is_complete:
+        assert group.values is not None
+        means, variances = np.nanmean(group.values, axis=0), np.nanvar(group.values, axis=0)
+    covariance, given = np.diag(variances), slice(len(model.partable.endogenous), None)
+    covariance[given, given] = group.covariance[given, given]
+    return means[None], covariance[None]
+
+
+def _srmr(group: GroupSample, means: Floats, covariance: Floats, meanstructure: bool) -> float:
+    sds = np.sqrt(np.diag(group.covariance))
+    gaps = ((group.covariance - covariance) / np.outer(sds, sds))[np.tril_indices(group.width)]
+    if meanstructure:
+        gaps = np.append(gaps, (group.means - means) / sds)
+    return float(np.sqrt(np.mean(gaps**2)))
+
+
+def residual_covariances(
+    model: "LatentModel", values: Values, rng: np.random.Generator
+) -> Iterator[tuple[tuple[str, str, int], Floats]]:
+    """The draws of each pair's standardised residual covariance, by pair and group.
+
+    With minor factors it is what they add to the population covariance. Otherwise it is the
+    sample's covariance less the model's, over the sample's SDs.
+    """
+    table = model.partable
+    values, names = _with_population(model, values, rng), table.observed
+    rows, columns = minor_pairs(table) if MINOR in values else np.tril_indices(len(names), -1)
+    wanted = (rows != columns) & (columns < len(table.endogenous))
+    for code, group in enumerate(model.sample.groups):
+        if MINOR in values:
+            draws = np.hsplit(values[MINOR], len(table.groups))[code]
+        else:
+            sds = np.sqrt(np.diag(group.covariance))
+            gaps = (group.covariance - implied for _, implied in _implied(model, values, code))
+            draws = np.vstack([gap[:, rows, columns] for gap in gaps]) / (sds[rows] * sds[columns])
+        for place in np.flatnonzero(wanted):
+            yield (names[columns[place]], names[rows[place]], code), draws[:, place]

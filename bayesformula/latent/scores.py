@@ -1,0 +1,72 @@
+"""The factors' values for each row, given that row's observed variables."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesformula.arrays import Floats, Integers
+from bayesformula.errors import check_array_size
+from bayesformula.latent.moments import Moments, pieces
+from bayesformula.latent.predict import root
+from bayesformula.latent.sample import Sample
+from bayesformula.latent.statistics import own_kinship
+from bayesformula.posterior.model import Values
+
+if TYPE_CHECKING:
+    from bayesformula.latent.model import LatentModel
+
+
+def score_moments(model: "LatentModel", values: Values, sample: Sample) -> tuple[Floats, Floats]:
+    """The posterior means and SDs, as the sample's rows by factors."""
+    means, sds = np.empty((2, sample.nobs, len(model.partable.latent)))
+    for places, rows, weights, covariances in _regressions(model, values, sample):
+        centre = weights.mean(axis=0)
+        deviations = (weights - centre).transpose(1, 0, 2)
+        spreads = deviations.mT @ deviations / len(weights)
+        between = np.stack([((rows @ spread) * rows).sum(axis=1) for spread in spreads], axis=1)
+        means[places] = rows @ centre.T
+        sds[places] = np.sqrt(np.maximum(between + np.einsum("dii->di", covariances).mean(0), 0))
+    return means, sds
+
+
+def score_draws(
+    model: "LatentModel", values: Values, sample: Sample, rng: np.random.Generator
+) -> Floats:
+    """Draws by the sample's rows by factors."""
+    shape = len(next(iter(values.values()))), sample.nobs, len(model.partable.latent)
+    check_array_size(int(np.prod(shape)), "The factor scores", "Ask for fewer draws or rows.")
+    scores = np.empty(shape)
+    for places, rows, weights, covariances in _regressions(model, values, sample):
+        noise = rng.standard_normal((shape[0], len(rows), shape[2]))
+        scores[:, places] = rows @ weights.mT + noise @ root(covariances).mT
+    return scores
+
+
+def _regressions(
+    model: "LatentModel", values: Values, sample: Sample
+) -> Iterator[tuple[Integers, Floats, Floats, Floats]]:
+    """For each pattern of missing values: its rows' places, their centred values with a last
+    column of ones, and each draw's weights on those and remaining covariance of the factors.
+    """
+    table, clusters = model.partable, model.sample.clusters
+    width, factors = len(table.endogenous), slice(len(table.observed), None)
+    for code, group in enumerate(sample.groups):
+        assert group.values is not None
+        centre = model.sample.groups[code].means
+        parts = []
+        for piece in pieces(table, values):
+            moments = Moments(table, piece, code, model.sample)
+            within = moments.within + own_kinship(clusters) * moments.cluster
+            linear = np.concatenate([moments.slopes, moments.means[:, :, None]], axis=2)
+            linear[:, :width, -1] -= centre[:width]
+            parts.append((within, moments.conditional_covariance[:, factors].copy(), linear))
+        within, joint, linear = map(np.concatenate, zip(*parts, strict=True))
+        for pattern in group.patterns:
+            seen = pattern.present[pattern.present < width]
+            gains = np.linalg.solve(within[:, seen[:, None], seen], joint[:, :, seen].mT).mT
+            weights = np.concatenate([gains, linear[:, factors] - gains @ linear[:, seen]], axis=2)
+            rows = group.values[np.ix_(pattern.rows, pattern.present)] - centre[pattern.present]
+            covariances = joint[:, :, factors] - gains @ joint[:, :, seen].mT
+            ones = np.ones((len(rows), 1))
+            yield group.places[pattern.rows], np.hstack([rows, ones]), weights, covariances
