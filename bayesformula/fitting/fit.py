@@ -10,6 +10,7 @@ from bayesformula.errors import SpecificationError, listing, warn
 from bayesformula.fitting.comparison import ComparisonMethods
 from bayesformula.fitting.conversion import Conversion
 from bayesformula.fitting.hypotheses import HypothesisMethods
+from bayesformula.fitting.latent import LatentMethods
 from bayesformula.fitting.plots import PlotMethods
 from bayesformula.fitting.request import PathLike, fit_path, obtain
 from bayesformula.fitting.validation import Validation
@@ -28,7 +29,15 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class Fit(PlotMethods, HypothesisMethods, ComparisonMethods, Validation, Workbench, Conversion):
+class Fit(
+    PlotMethods,
+    LatentMethods,
+    HypothesisMethods,
+    ComparisonMethods,
+    Validation,
+    Workbench,
+    Conversion,
+):
     """A fitted model. After ``sample_prior="only"`` every method describes the prior."""
 
     def __repr__(self) -> str:
