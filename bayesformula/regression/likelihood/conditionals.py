@@ -15,6 +15,7 @@ from scipy import sparse
 from bayesformula.arrays import Floats, Integers
 from bayesformula.engine.levels import LevelPosterior
 from bayesformula.engine.tape import Slots, Tape
+from bayesformula.engine.vectors import inverse_root, plus_indexed, product
 from bayesformula.regression.likelihood.approximation import Approximation
 from bayesformula.regression.likelihood.elimination import (
     LEAST_SD,
@@ -47,6 +48,8 @@ class Conditional:
         A factor that crosses an earlier one is well determined in every direction but its mean.
         Reflecting its levels in the plane normal to this vector makes that mean the first
         level, and leaves their prior as it was.
+    noise, growth
+        The one divides the information and the score. The root of the other multiplies ``offset``.
     """
 
     factor: Factor
@@ -56,14 +59,18 @@ class Conditional:
     reads: Integers
     mirror: Floats | None
     noise: Noise
+    growth: Noise | None = None
 
     def posterior(self, tape: Tape, theta: Slots, later: Slots) -> LevelPosterior:
-        score = tape.linear(self.slopes, Slots.join([later, theta[self.reads]]), self.offset)
-        root = self.factor.root(tape, theta)
-        shaped = score.reshape(len(self.information), -1)
-        return LevelPosterior(
-            tape, root, self.information, shaped, self.noise.precision(tape, theta)
-        )
+        width, given = len(self.information), Slots.join([later, theta[self.reads]])
+        score = tape.linear(self.slopes, given, self.offset)
+        if self.growth is not None:
+            square = self.growth.variance(tape, theta)
+            extra = tape.rescale(product(tape, square, inverse_root(tape, square)), 1.0, -1.0)
+            each = np.tile(np.arange(self.factor.n_levels) % len(extra), width)
+            score = plus_indexed(tape, score, extra, each[None], self.offset[None])
+        root, precision = self.factor.root(tape, theta), self.noise.precision(tape, theta)
+        return LevelPosterior(tape, root, self.information, score.reshape(width, -1), precision)
 
     def reflect(self, tape: Tape, effects: Slots) -> Slots:
         """Apply the reflection, which is its own inverse."""

@@ -56,7 +56,8 @@ class PilotedLikelihood(Likelihood):
         return Start(
             theta=found.theta[None],
             spread=spread,
-            latent=np.zeros(self._n_latent),
+            # At zero, many small errors in the effects' spreads would add up to a false mode.
+            latent=np.random.default_rng(0).standard_normal(self._n_latent),
             latent_spread=np.ones(self._n_latent),
         )
 

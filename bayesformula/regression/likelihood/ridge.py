@@ -1,7 +1,6 @@
 """Straightening the trade between sigma and the SDs of a factor with few rows to a level.
 
-The data then fixes their total and hardly their ratio, a bent ridge on the log scale. Scaling
-them all by the best common factor for their ratios makes it straight.
+The data then fixes their total and hardly their ratio, which on the log scale is a bent ridge.
 """
 
 from collections.abc import Sequence
@@ -23,7 +22,10 @@ _LARGEST_CLASS = 8
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
 class Ridge:
-    """The common factor's square is ``rest + weights @ (1 / (1 + sizes @ ratios**2))``."""
+    """Scales sigma and the factor's SDs by the best common factor for their ratios.
+
+    Its square is ``rest + weights @ (1 / (1 + sizes @ ratios**2))``.
+    """
 
     sigma: int
     sds: Integers
@@ -62,5 +64,10 @@ class Ridge:
         ratios = product(tape, theta[self.sds], inverse_root(tape, product(tape, sigma, sigma)))
         roots = inverse_root(tape, tape.linear(self.sizes, product(tape, ratios, ratios), 1.0))
         square = tape.linear(self.weights[None], product(tape, roots, roots), self.rest)
-        common = product(tape, square, inverse_root(tape, square, log_weight=-len(places)))
-        return theta.replaced(places, product(tape, theta[places], common))
+        return scale(tape, theta, places, square)
+
+
+def scale(tape: Tape, theta: Slots, places: Integers, square: Slots) -> Slots:
+    """Multiply some of theta by the root of ``square``, adding the log Jacobian."""
+    common = product(tape, square, inverse_root(tape, square, log_weight=-len(places)))
+    return theta.replaced(places, product(tape, theta[places], common))

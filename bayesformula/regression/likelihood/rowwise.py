@@ -11,8 +11,11 @@ from bayesformula.engine.vectors import plus_indexed
 from bayesformula.posterior.model import Values
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.events import row_weights
+from bayesformula.regression.likelihood.attenuation import Attenuation
 from bayesformula.regression.likelihood.columns import LeastSquares, centred, positions, triangle
 from bayesformula.regression.likelihood.conditionals import (
+    Conditional,
+    approximate,
     to_coordinates,
     to_effects,
 )
@@ -41,7 +44,8 @@ class RowwiseLikelihood(PilotedLikelihood):
 
     def arrange(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
         theta = super().arrange(tape, theta, latent)
-        return theta if self._shift is None else self._shift.apply(tape, theta)
+        change = self._shift or self._attenuation
+        return theta if change is None else change.apply(tape, theta)
 
     def add_to(self, tape: Tape, theta: Slots, latent: Slots) -> None:
         effects, predictors = self._effects(tape, theta, latent), {}
@@ -72,6 +76,16 @@ class RowwiseLikelihood(PilotedLikelihood):
 
     def _straight(self, tape: Tape, theta: Slots) -> Slots:
         return theta if self._shift is None else self._shift.straightened(tape, theta)
+
+    @cached_property
+    def _conditionals(self) -> list[Conditional]:
+        plain = approximate(self._factors, self._pilot.approximation)
+        return plain if self._attenuation is None else self._attenuation.adapt(plain)
+
+    @cached_property
+    def _attenuation(self) -> Attenuation | None:
+        theta = self._pilot.approximation.theta
+        return Attenuation.of(self._structure, self._priors, theta, self._factors)
 
     @cached_property
     def _shift(self) -> Shift | None:
