@@ -50,13 +50,15 @@ def observed(ax):
 
 
 def test_densities_match_scipy():
-    values = np.random.default_rng(0).normal(size=(2, 500)) * [[1], [2]]
-    x, curves = Window(-6, 6).densities(values)
+    values = np.random.default_rng(0).normal(size=(2, 500)) * [[1], [0.8]]
+    # Values pass both ends of the window, so neither is taken for a bound.
+    x, curves = Window(-2.7, 2.7).densities(values)
 
     for row, curve in zip(values, curves, strict=True):
         width = 0.9 * min(row.std(), stats.iqr(row) / 1.34) * len(row) ** -0.2
-        # Binning moves a value by at most a twentieth of the bandwidth.
-        np.testing.assert_allclose(curve, stats.norm(row[:, None], width).pdf(x).mean(0), atol=1e-3)
+        binned = x[0] + np.round((row - x[0]) / (x[1] - x[0])) * (x[1] - x[0])
+        expected = stats.norm(binned[:, None], width).pdf(x).mean(axis=0)
+        np.testing.assert_allclose(curve, expected, atol=1e-9)
 
 
 def test_a_density_does_not_sag_at_a_bound():

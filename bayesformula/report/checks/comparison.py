@@ -11,6 +11,7 @@ from bayesformula.arrays import Floats
 from bayesformula.errors import DataError, SpecificationError
 from bayesformula.frames import as_factor, as_frame, column_names, numbers
 from bayesformula.inference.predictions import Chosen, group_options
+from bayesformula.latent.model import LatentModel
 from bayesformula.posterior.model import Model
 from bayesformula.posterior.result import Result
 from bayesformula.regression.model import RegressionModel
@@ -70,7 +71,6 @@ class Comparison:
     variables: list[str]
     observed: Floats | None
     simulated: Floats
-    labels: pd.Index
     source: str
     notes: list[str]
 
@@ -90,13 +90,15 @@ class Comparison:
         else:
             variables = list(map(str, list(axes.values())[1]))
             observed = model.observed(data)[0]
+            assert isinstance(model, LatentModel)
+            if request.kind == "means" and not model.partable.meanstructure:
+                notes.append("With no mean structure, the model takes its means from the data.")
         if observed is not None and (missing := np.isnan(observed)).any():
             simulated = np.where(missing, np.nan, simulated)
         return cls(
             variables=variables,
             observed=observed,
             simulated=simulated,
-            labels=pd.Index(axes["obs"]),
             source=chosen.source,
             notes=notes,
         )
@@ -104,7 +106,7 @@ class Comparison:
     def panels(self, model: Model, request: Request) -> list[Panel]:
         """One for each variable, and each level of the group."""
         x = None if request.x is None else numbers(self._column(request.x, model, request))
-        subsets = {"": np.ones(len(self.labels), dtype=bool)}
+        subsets = {"": np.ones(self.simulated.shape[1], dtype=bool)}
         if request.group is not None:
             factor = as_factor(self._column(request.group, model, request))
             check_panel_count(len(factor.used_levels()), "Group by a column with fewer levels.")
@@ -137,13 +139,12 @@ class Comparison:
                 "is not among them. Pass the data again as newdata=."
             )
         column = as_frame(data, [name])[name]
-        if len(column) == len(self.labels):
+        if len(column) == self.simulated.shape[1]:
             return column
         if isinstance(model, RegressionModel):
             return column[model.design.fitted.complete]
-        if not column.index.is_unique:
-            raise DataError("The data's row labels repeat. Pass data.reset_index() as newdata=.")
-        return column.loc[self.labels]
+        assert isinstance(model, LatentModel)
+        return column.iloc[model.sample.kept]
 
 
 def _cells(model: Model) -> int:
