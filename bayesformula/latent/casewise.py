@@ -28,7 +28,7 @@ def log_lik(model: "LatentModel", values: Values, sample: Sample | None = None) 
     fitted row's density is given all the others, as leave-one-out cross-validation needs, and
     each row of another ``sample`` is taken alone.
     """
-    if model.table.minor_factors == "wb":
+    if model.partable.minor_factors == "wb":
         raise SpecificationError(
             'minor_factors="wb" integrates out the population covariance, which leaves no '
             'likelihood for a single row. Fit with minor_factors="wb-cond", the same model.'
@@ -41,7 +41,7 @@ def log_lik(model: "LatentModel", values: Values, sample: Sample | None = None) 
 
 
 def _independent(model: "LatentModel", values: Values, sample: Sample) -> Iterator[Floats]:
-    draws, width = len(next(iter(values.values()))), 1 + len(model.table.observed)
+    draws, width = len(next(iter(values.values()))), 1 + len(model.partable.observed)
     remedy = "Fit fewer draws."
     check_array_size(2 * len(sample.groups) * draws * width**2, "The precision matrices", remedy)
     normals = {k: _Normal(model, values, k) for k, group in enumerate(sample.groups) if group.nobs}
@@ -61,7 +61,7 @@ class _Normal:
     """One group's normal distribution under each draw, as a quadratic form in a row."""
 
     def __init__(self, model: "LatentModel", values: Values, group: int) -> None:
-        table, clusters = model.table, model.sample.clusters
+        table, clusters = model.partable, model.sample.clusters
         self._centre = model.sample.groups[group].means
         own = own_kinship(clusters)
         parts = []
@@ -109,7 +109,7 @@ def _given_the_others(model: "LatentModel", values: Values, rotation: Rotation) 
     model. With precision P between rows, row i given the rest has variance ``1 / P_ii`` and
     residual ``(P e)_i / P_ii``.
     """
-    table, (group,) = model.table, model.sample.groups
+    table, (group,) = model.partable, model.sample.groups
     assert group.values is not None
     rows, width = _centred(group.values, group.means), len(table.endogenous)
     between = rotation.between(rows)

@@ -32,7 +32,8 @@ _FURTHEST = 0.99
 
 def degrees_of_freedom(table: ParameterTable, rmse: Value) -> Value:
     """Of the Wishart or inverse Wishart that the population covariance comes from."""
-    return 1 / rmse**2 + (len(table.endogenous) - 1)
+    # Beyond 1e12 they change no likelihood, and their densities would be all rounding error.
+    return 1 / (rmse**2 + 1e-12) + (len(table.endogenous) - 1)
 
 
 def minor_scale(table: ParameterTable, hyperparameters: Mapping[str, Value]) -> tuple[Value, Value]:
@@ -43,7 +44,7 @@ def minor_scale(table: ParameterTable, hyperparameters: Mapping[str, Value]) -> 
 
 def cross_units(model: "LatentModel") -> Floats:
     """Each cross-loading's size when standardised to 1, so that its prior has no units."""
-    return np.array([entry_unit(model, entry) for entry in cross_entries(model.table)])
+    return np.array([entry_unit(model, entry) for entry in cross_entries(model.partable)])
 
 
 def named_values(
@@ -62,7 +63,7 @@ def prior_effects(
     Additive minor factors that would leave no valid covariance matrix, and so no data to
     predict, are scaled down until there is one.
     """
-    table, effects = model.table, {}
+    table, effects = model.partable, {}
     columns = theta.T[:, :, None]
     if len(units := cross_units(model)):
         scale, alpha = (columns[table.hyperparameters[k]] for k in ("cross_scale", "cross_alpha"))
@@ -70,13 +71,19 @@ def prior_effects(
     if table.minor_factors in (None, "wb"):
         return effects
     values = named_values(table, priors, theta, effects)
-    draw = {"ww": _wishart, "wb-cond": _inverse_wishart}.get(str(table.minor_factors), _additive)
-    return effects | {MINOR: _residuals(model, values, lambda moments: draw(moments, rng))}
+    return effects | {MINOR: prior_residuals(model, values, rng)}
+
+
+def prior_residuals(model: "LatentModel", values: Values, rng: np.random.Generator) -> Floats:
+    """The minor factors' residuals given the parameters alone."""
+    method = model.partable.minor_factors
+    draw = _additive if method in ADDITIVE else _wishart if method == "ww" else _inverse_wishart
+    return _residuals(model, values, lambda moments: draw(moments, rng))
 
 
 def conjugate_residuals(model: "LatentModel", values: Values, rng: np.random.Generator) -> Floats:
     """Under ``"wb"`` and ``"wb-cond"``, the minor factors' residuals given the data."""
-    table = model.table
+    table = model.partable
     data = [statistics.reduced_patterns(table, group)[0] for group in model.sample.groups]
 
     def draw(moments: Moments) -> Floats:
@@ -94,7 +101,7 @@ def conjugate_residuals(model: "LatentModel", values: Values, rng: np.random.Gen
 
 def _residuals(model: "LatentModel", values: Values, draw: Callable[[Moments], Floats]) -> Floats:
     """Gather the pairs of the matrices that ``draw`` gives, group by group."""
-    table, (rows, columns) = model.table, minor_pairs(model.table)
+    table, (rows, columns) = model.partable, minor_pairs(model.partable)
     groups = range(len(table.groups))
     return np.vstack(
         [

@@ -47,11 +47,13 @@ class EntryValues:
         self._total_effects: dict[tuple[int, str], dict[str, Value]] = {}
 
     def __getitem__(self, entry: Entry) -> Value:
-        if entry.is_constant:
-            return entry.value
         if entry.name not in self._values:
             self._values[entry.name] = self._compute(entry)
         return self._values[entry.name]
+
+    def assume(self, entry: Entry, value: Value) -> None:
+        """Override a path, or the SD of a variance, before anything is computed from it."""
+        (self._sds if entry.is_variance else self._values)[entry.name] = value
 
     def by_name(self) -> dict[str, Value]:
         """Every entry that is not constant."""
@@ -111,7 +113,21 @@ class EntryValues:
                 explained = explained + (part if entry.is_variance else 2 * part)
         return explained, shared
 
+    def total_covariance(self, group: int, first: str, second: str) -> Value:
+        """Of two variables that have no feedback loop among their causes."""
+        left, right = self._effects_on(group, first), self._effects_on(group, second)
+        total: Value = 0.0
+        for entry in self._spreads[group]:
+            for i, j in dict.fromkeys([(entry.lhs, entry.rhs), (entry.rhs, entry.lhs)]):
+                if i in left and j in right:
+                    total = total + left[i] * right[j] * self[entry]
+        return total
+
     def _compute(self, entry: Entry) -> Value:
+        if entry.is_variance and entry.name in self._sds:
+            return self._sds[entry.name] ** 2
+        if entry.is_constant:
+            return entry.value
         if entry.kind == "cross":
             return self._cross.get(entry.name, 0.0)
         if entry.kind == "derived":
@@ -156,6 +172,11 @@ class EntryValues:
             if entry.is_directed and not entry.is_zero:
                 incoming[entry.group, entry.outcome].append(entry)
         return incoming
+
+
+def from_sd(sd: Value, scale: str) -> Value:
+    """An SD as an SD, a variance or a precision."""
+    return sd ** (2 / _POWER_TO_VARIANCE[scale])
 
 
 def from_variance(variance: Value, scale: str) -> Value:

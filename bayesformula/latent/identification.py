@@ -37,7 +37,9 @@ def check(model: "LatentModel", priors: Sequence[Prior]) -> tuple[str, ...]:
     PriorError
         If those priors are flat, so that there is no posterior.
     """
-    free = np.array([k for k in range(len(model.table.owners)) if not priors[k].is_constant], int)
+    free = np.array(
+        [k for k in range(len(model.partable.owners)) if not priors[k].is_constant], int
+    )
     information = _information(model, priors, free)
     directions, loose = _null_space(information)
     if not directions:
@@ -59,7 +61,7 @@ def check(model: "LatentModel", priors: Sequence[Prior]) -> tuple[str, ...]:
 
 def arbitrary_point(model: "LatentModel", priors: Sequence[Prior]) -> Floats:
     """Moderate values with no coincidences among them, at which every entry is defined."""
-    table, rng = model.table, np.random.default_rng(0)
+    table, rng = model.partable, np.random.default_rng(0)
     crowding = Counter(_neighbourhood(entry) for entry in table.entries if not entry.is_zero)
     shares = rng.uniform(0.4, 0.9, len(priors))
     links = [k for k, entry in enumerate(table.owners) if entry.is_directed or entry.is_covariance]
@@ -88,7 +90,7 @@ def _null_space(information: Floats) -> tuple[int, Booleans]:
 
 def _information(model: "LatentModel", priors: Sequence[Prior], free: Integers) -> Floats:
     """The squared change in the standardised moments, scaled so that its diagonal is near 1."""
-    table, theta = model.table, arbitrary_point(model, priors)
+    table, theta = model.partable, arbitrary_point(model, priors)
     steps = np.diag(_STEP * parameter_units(model, priors))[free]
     moved = entry_values(table, priors, theta + np.vstack([np.zeros_like(theta), steps]), {})
     if not np.isfinite(list(moved.values())).all():
@@ -114,7 +116,7 @@ def _entry_information(
 
     Any entry changes the covariance by ``x y' + y x'`` and the means' coefficients by ``x m'``.
     """
-    table, group = model.table, model.sample.groups[moments.group]
+    table, group = model.partable, model.sample.groups[moments.group]
     width, index = len(table.endogenous), table.index
     sds = model.scales[moments.group, :width]
     effects = moments.total_effects[0, :width] / sds[:, None]
@@ -152,7 +154,7 @@ def _entry_information(
 
 
 def _seen_together(model: "LatentModel", group: int) -> Booleans:
-    sample, width = model.sample.groups[group], len(model.table.endogenous)
+    sample, width = model.sample.groups[group], len(model.partable.endogenous)
     present = np.zeros((len(sample.patterns), sample.width))
     for row, pattern in zip(present, sample.patterns, strict=True):
         row[pattern.present] = 1

@@ -22,7 +22,7 @@ def add_to_pymc(model: "LatentModel", priors: Sequence[Prior], theta: Sequence[A
     """Add to the model in context. The likelihood is one potential for each group."""
     import pymc as pm
 
-    table = model.table
+    table = model.partable
     hyperparameters = {name: theta[place] for name, place in table.hyperparameters.items()}
     values = EntryValues(table, priors, theta, _cross_loadings(model, hyperparameters))
     constraints.add_to_pymc(table, values)
@@ -76,7 +76,7 @@ def _cross_loadings(model: "LatentModel", hyperparameters: Mapping[str, Any]) ->
         return {}
     variates = _variates("cross_z", DOUBLE_PARETO, hyperparameters["cross_alpha"], len(units))
     loadings = pm.Deterministic(CROSS, variates * units * hyperparameters["cross_scale"])
-    return {entry.name: loadings[k] for k, entry in enumerate(cross_entries(model.table))}
+    return {entry.name: loadings[k] for k, entry in enumerate(cross_entries(model.partable))}
 
 
 def _with_minor_factors(

@@ -6,11 +6,14 @@ Each takes an ``alpha``, which only the generalised double Pareto reads.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesformula.arrays import Floats
+
+if TYPE_CHECKING:
+    from bayesformula.engine.traced import Traced
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +35,7 @@ class Shrinkage:
     normal_sd: Callable[[Any], Any]
 
 
-def scaled_log_density(shrinkage: Shrinkage, value: Any, scale: Any, alpha: Any) -> Any:
+def _scaled_log_density(shrinkage: Shrinkage, value: Any, scale: Any, alpha: Any) -> Any:
     """The density of ``scale`` times a variate."""
     import pytensor.tensor as pt
 
@@ -92,3 +95,16 @@ ADDITIVE = {
     )
 }
 """The ``minor_factors`` methods that add a term to each covariance."""
+
+
+def add_density(
+    shrinkage: Shrinkage, values: "Traced", scale: Any, alpha: Any, *, smoothed: bool
+) -> None:
+    """Add the density to a tape, or if ``smoothed`` that of the nearest normal."""
+    from bayesformula.engine.pointwise import Expression
+
+    if smoothed:
+        shrinkage, scale = ADDITIVE["normal"], scale * shrinkage.normal_sd(alpha)
+    scale, alpha = values.stack(values.tape, [scale, alpha])
+    density = Expression(_scaled_log_density, shrinkage, vectorised=False)
+    values.tape.add(density, values.slots, scale.slots, alpha.slots)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def entry_unit(model: "LatentModel", entry: Entry) -> float:
     """An entry's value when its standardised value is 1."""
-    scales, index = model.scales[entry.group], model.table.index
+    scales, index = model.scales[entry.group], model.partable.index
     if entry.is_directed:
         return scales[index[entry.outcome]] / scales[index[entry.predictor]]
     if entry.op == "~1":
@@ -29,7 +29,7 @@ def entry_unit(model: "LatentModel", entry: Entry) -> float:
 def parameter_units(model: "LatentModel", priors: Sequence[Prior]) -> Floats:
     """The same for each parameter, on the scale of its prior."""
     units = np.ones(len(priors))
-    for position, entry in enumerate(model.table.owners):
+    for position, entry in enumerate(model.partable.owners):
         unit, scale = entry_unit(model, entry), priors[position].scale
         if scale != "cor":
             units[position] = from_variance(unit, scale) if entry.is_variance else unit

@@ -15,5 +15,5 @@ if TYPE_CHECKING:
 
 def build(model: "LatentModel", priors: Sequence[Prior]) -> Likelihood:
     """Prepare for sampling, refusing priors that give no posterior or contradict a marker."""
-    check_markers(model.table, priors)
+    check_markers(model.partable, priors)
     return LatentLikelihood(model, priors, identification.check(model, priors))

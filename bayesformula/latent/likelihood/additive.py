@@ -14,14 +14,13 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayesformula.arrays import Floats, Integers
-from bayesformula.engine.pointwise import Expression
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.engine.traced import Traced
 from bayesformula.latent.effects import minor_scale
 from bayesformula.latent.moments import minor_pairs
 from bayesformula.latent.partable import ParameterTable
 from bayesformula.latent.sample import GroupSample
-from bayesformula.latent.shrinkage import ADDITIVE, scaled_log_density
+from bayesformula.latent.shrinkage import ADDITIVE, add_density
 
 # Past this many variables the pairs' information is taken block by block, to save time.
 _MOST_JOINT = 24
@@ -45,6 +44,7 @@ class AdditiveResiduals:
     information: Floats
     intercept: Floats
     by_log_sd: Floats
+    smoothed: bool = False
 
     @classmethod
     def of(cls, table: ParameterTable, group: GroupSample) -> Self:
@@ -88,9 +88,7 @@ class AdditiveResiduals:
         means, spreads = gaps * self.information * variances, np.sqrt(variances)
         np.log(spreads).add_to_density()
         residuals = tape.linear(self.axes, (means + spreads * Traced(tape, latent)).slots)
-        scale, alpha = Traced.stack(tape, [scale, alpha])
-        density = Expression(scaled_log_density, shrinkage, vectorised=False)
-        tape.add(density, residuals, scale.slots, alpha.slots)
+        add_density(shrinkage, Traced(tape, residuals), scale, alpha, smoothed=self.smoothed)
 
         changed = ((correlations + Traced(tape, residuals)) * products).slots
         population = implied.replaced((rows, columns), changed).replaced((columns, rows), changed)

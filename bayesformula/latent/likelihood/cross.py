@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from bayesformula.arrays import Floats
-from bayesformula.engine.pointwise import Expression
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.engine.traced import Traced
 from bayesformula.latent.effects import cross_units
 from bayesformula.latent.entries import Value
 from bayesformula.latent.moments import cross_entries
 from bayesformula.latent.partable import ParameterTable
-from bayesformula.latent.shrinkage import DOUBLE_PARETO, scaled_log_density
+from bayesformula.latent.shrinkage import DOUBLE_PARETO, add_density
 
 if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
@@ -26,11 +25,12 @@ class CrossLoadings:
     table: ParameterTable
     units: Floats
     information: Floats
+    smoothed: bool = False
 
     @classmethod
     def of(cls, model: "LatentModel") -> Self:
-        cases = [model.sample.groups[entry.group].nobs for entry in cross_entries(model.table)]
-        return cls(model.table, cross_units(model), np.array(cases) / 2)
+        cases = [model.sample.groups[entry.group].nobs for entry in cross_entries(model.partable)]
+        return cls(model.partable, cross_units(model), np.array(cases) / 2)
 
     def __len__(self) -> int:
         return len(self.units)
@@ -47,8 +47,7 @@ class CrossLoadings:
         spreads, (scale, alpha) = self.spreads(theta), self._shrinkage(theta)
         loadings = spreads * Traced(tape, latent)
         np.log(spreads / self.units).add_to_density()
-        density = Expression(scaled_log_density, DOUBLE_PARETO, vectorised=False)
-        tape.add(density, (loadings / self.units).slots, scale.slots, alpha.slots)
+        add_density(DOUBLE_PARETO, loadings / self.units, scale, alpha, smoothed=self.smoothed)
         return {e.name: value for e, value in zip(cross_entries(self.table), loadings, strict=True)}
 
     def _shrinkage(self, theta: Any) -> tuple[Any, Any]:

@@ -90,7 +90,7 @@ class Pivot:
 
 def constrained_positions(model: "LatentModel", priors: Sequence[Prior]) -> list[set[int]]:
     """For each inequality, the parameters that it depends on."""
-    table = model.table
+    table = model.partable
     if not table.inequalities:
         return []
     # NaN spreads through any formula, even where a slope happens to be zero.
@@ -133,7 +133,7 @@ def _candidates(
     spread: Floats,
 ) -> dict[int, list[Pivot]]:
     """Each inequality's possible pivots, best first."""
-    table, units = model.table, parameter_units(model, priors)
+    table, units = model.partable, parameter_units(model, priors)
     point, markers = list(arbitrary_point(model, priors)), {m.position for m in table.markers}
 
     def cost(pivot: Pivot) -> tuple[bool, bool, float]:

@@ -32,7 +32,7 @@ class Means:
     @classmethod
     def of(cls, model: "LatentModel", priors: Sequence[Prior], taken: set[int]) -> Self:
         """For the unbounded parameters that are intercepts and nothing else."""
-        entries = model.table.entries
+        entries = model.partable.entries
         others = {k for e in entries for k in dict(e.terms)} | taken
         others |= {entry.position for entry in entries if entry.op != "~1"}
         unbounded = {k for k, p in enumerate(priors) if (p.lower, p.upper) == (-np.inf, np.inf)}
@@ -47,7 +47,7 @@ class Means:
 
     def _means(self, theta: list[Value], *, are_given: bool) -> dict[int, Value]:
         """The means by position. If theta holds them, it is left holding the intercepts."""
-        table, found = self.model.table, dict[int, Value]()
+        table, found = self.model.partable, dict[int, Value]()
         values, width = EntryValues(table, self.priors, theta), len(table.endogenous)
         for group, sample in enumerate(self.model.sample.groups):
             net = network(table, group, lambda entry: values[entry] if entry.is_directed else 0.0)

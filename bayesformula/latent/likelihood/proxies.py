@@ -25,7 +25,7 @@ class Estimates:
     """Works with the correlations of all the variables, factors included, and their SDs."""
 
     def __init__(self, model: "LatentModel", priors: Sequence[Prior], group: int) -> None:
-        table, sample = model.table, model.sample.groups[group]
+        table, sample = model.partable, model.sample.groups[group]
         self._model, self._priors, self._index = model, priors, table.index
         entries = [e for e in table.entries if e.group == group and e.kind != "cross"]
         self._variances = {e.lhs: e for e in entries if e.is_variance and e.op == "~~"}

@@ -24,14 +24,14 @@ _SCATTERED = 2
 def spread(model: "LatentModel", priors: Sequence[Prior]) -> Floats:
     """Each parameter's posterior SD, very roughly."""
     spreads = parameter_units(model, priors) / np.sqrt(model.sample.nobs)
-    for name, position in model.table.hyperparameters.items():
+    for name, position in model.partable.hyperparameters.items():
         spreads[position] = _HYPERPARAMETERS[name] / 2
     return spreads
 
 
 def guesses(model: "LatentModel", priors: Sequence[Prior]) -> Floats:
     """A row for each guess: from the sample moments, then with weaker links, then scattered."""
-    table, units = model.table, parameter_units(model, priors)
+    table, units = model.partable, parameter_units(model, priors)
     best = _from_moments(model, priors)
     is_loading, is_link = np.zeros((2, len(priors)), bool)
     for position, entry in enumerate(table.owners):
@@ -50,7 +50,7 @@ def guesses(model: "LatentModel", priors: Sequence[Prior]) -> Floats:
 
 
 def _from_moments(model: "LatentModel", priors: Sequence[Prior]) -> Floats:
-    table, theta = model.table, np.zeros(len(priors))
+    table, theta = model.partable, np.zeros(len(priors))
     groups = [Estimates(model, priors, group) for group in range(len(table.groups))]
     for position, entry in enumerate(table.owners):
         scale, estimates = priors[position].scale, groups[entry.group]
@@ -73,7 +73,7 @@ def _from_moments(model: "LatentModel", priors: Sequence[Prior]) -> Floats:
 
 def _from_syntax(model: "LatentModel", priors: Sequence[Prior], guess: Floats) -> Floats | None:
     """The guess with the user's starting values, if there are any."""
-    entries = [e for e in model.table.entries if e.start is not None and e.kind == "free"]
+    entries = [e for e in model.partable.entries if e.start is not None and e.kind == "free"]
     theta = guess.copy()
     for entry in entries:
         value, scale = np.float64(entry.start), priors[entry.position].scale
@@ -89,7 +89,7 @@ def _with_intercepts(
     model: "LatentModel", priors: Sequence[Prior], theta: Floats, units: Floats
 ) -> Floats:
     """Fit the sample means by least squares. They are linear in the intercepts."""
-    table, width = model.table, len(model.table.endogenous)
+    table, width = model.partable, len(model.partable.endogenous)
     positions = [
         k for k, e in enumerate(table.owners) if e.op == "~1" and not priors[k].is_constant
     ]

@@ -1,7 +1,8 @@
 """A latent model's likelihood, put together from its parts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -37,12 +38,12 @@ class _Recorded:
 
 
 class LatentLikelihood(Likelihood):
-    """The likelihood's own coordinates are the cross-loadings', then each group's minor factors'."""
+    """Its own coordinates are the cross-loadings', then each group's minor factors'."""
 
     def __init__(
         self, model: "LatentModel", priors: Sequence[Prior], cautions: tuple[str, ...]
     ) -> None:
-        table, sample = model.table, model.sample
+        table, sample = model.partable, model.sample
         self._model, self._table, self._priors, self.cautions = model, table, priors, cautions
         self._cross = CrossLoadings.of(model)
         self._rows = [IndependentRows.of(table, group) for group in sample.groups]
@@ -61,12 +62,25 @@ class LatentLikelihood(Likelihood):
         self.tuning = Tuning(warmup=200, target_accept=0.8)
 
     def start(self) -> Start:
+        theta, spreads = self._arrangement.locate(self._guesses, self._spread)
         return Start(
-            theta=self._arrangement.inverse(self._guesses),
-            spread=self._spread,
+            theta=theta,
+            spread=spreads,
             latent=np.zeros(self._ends[-1]),
             latent_spread=np.ones(self._ends[-1]),
+            moving_latent=len(self._cross),
         )
+
+    def smoothed(self) -> Likelihood:
+        if not len(self._cross) and self._table.minor_factors not in ("lasso", "gdp"):
+            return self
+        smooth = copy(self)
+        smooth._cross = replace(self._cross, smoothed=True)
+        smooth._minor = [
+            replace(each, smoothed=True) if isinstance(each, AdditiveResiduals) else each
+            for each in self._minor
+        ]
+        return smooth
 
     def arrange(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
         return self._arrangement.forward(tape, theta)
