@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from math import inf, isfinite
 from typing import NamedTuple
 
-from bayesformula.distributions.priors import CONSTANT, DISTRIBUTIONS, Distribution, Domain
+from bayesformula.distributions.priors import CONSTANT, DISTRIBUTIONS, FLAT, Distribution, Domain
 from bayesformula.errors import PriorError, UnsupportedError, suggestion
 from bayesformula.syntax.prior import PriorText, Quantity, parse_prior
 from bayesformula.syntax.span import Span
 
 _SCALES = ("sd", "var", "prec", "cor", "cov")
+# Past these, squares overflow and SciPy's special functions lose their accuracy.
+_WIDEST_SCALE, _WIDEST_SHAPE = 1e150, 1e12
 _SYNONYMS = {"lkj_corr": "lkj", "lkj_corr_cholesky": "lkj"}
 _SHRINKAGE = "To shrink coefficients, use double_exponential(0, s) or student_t(3, 0, s)."
 _MATRIX = "Put a prior on each SD, and lkj(eta) on the correlations."
@@ -69,6 +71,9 @@ def read_prior(text: str, symbols: Mapping[str, float]) -> Statement:
     if lower >= upper and record is not CONSTANT:
         hint = "The lower end comes first, and must be below the upper end."
         raise PriorError(parsed.arguments[-1].span.pointing("This prior holds no values.", hint))
+    if record not in (CONSTANT, FLAT) and not _is_computable(record, arguments):
+        hint = "Use less extreme arguments, or constant(value) to fix a parameter."
+        raise PriorError(parsed.name.pointing("This prior is too extreme to compute with.", hint))
     return Statement(record, arguments, parsed.scale.text if parsed.scale else "")
 
 
@@ -78,6 +83,22 @@ def check_prior(text: str) -> None:
     _record(parsed)
     if not any(argument.has_symbols for argument in parsed.arguments):
         read_prior(text, {})
+
+
+def _is_computable(record: Distribution, arguments: tuple[float, ...]) -> bool:
+    try:
+        _, shapes, location, scale = record.standardised(*arguments)
+    except ArithmeticError:
+        return False
+    is_skew = record.name == "skew_normal"
+    return (
+        all(
+            abs(shape) <= _WIDEST_SHAPE and (is_skew or shape >= 1 / _WIDEST_SHAPE)
+            for shape in shapes
+        )
+        and 1 / _WIDEST_SCALE <= scale <= _WIDEST_SCALE
+        and abs(location) <= _WIDEST_SCALE
+    )
 
 
 def _parsed(text: str) -> PriorText:

@@ -37,6 +37,7 @@ def test_arguments_may_be_arithmetic(text, arguments):
         ("uniform(2, 1)", "1", "holds no values"),
         ("normal(0, 1/0)", "1/0", "does not work out"),
         ("normal(0, 1e999)", "1e999", "finite"),
+        ("lognormal(800, 1)", "lognormal", "too extreme"),
         ("normal(mu=0, sigma=1)", "=", "in order"),
         ("normal(0, 1) T[0,]", "T", "lb="),
         ("gamma(1, 1)[precision]", "precision", "'prec'"),
