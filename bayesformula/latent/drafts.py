@@ -74,7 +74,7 @@ class _Rules:
     def __init__(self, sem: SEM, roles: Roles) -> None:
         self.sem = sem
         self.latent, self.exogenous = set(roles.latent), set(roles.exogenous)
-        self.independent = set(roles.independent)
+        self.acted_on = {each.key[0] for each in roles.relations if each.op in ("=~", "~")}
         indicators = roles.indicators
         for each in roles.relations:
             if each.op == "~RF~" and sem.cluster is None:
@@ -162,7 +162,7 @@ class _Rules:
             is_ratio = self._follows_first_group(group, "loadings", unless="lv.variances")
             if is_ratio and not is_written:
                 return "free"
-            return "derived" if self.sem.std_lv == "total" and name not in self.independent else 1.0
+            return "derived" if self.sem.std_lv == "total" and name in self.acted_on else 1.0
         return 0.0 if name in self.sole and not is_written else "free"
 
     def _follows_first_group(self, group: int, shared: str, *, unless: str) -> bool:

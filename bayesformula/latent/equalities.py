@@ -201,7 +201,7 @@ def _shared_by_groups(sem: SEM, drafts: Sequence[Draft]) -> Iterator[tuple[Entry
     for draft in drafts:
         later = draft.entry
         entry = first[entry_name(later.lhs, later.op, later.rhs, 0)]
-        if later.kind != "free" or later.label or entry.name in exempt:
+        if "free" not in (entry.kind, later.kind) or later.label or entry.name in exempt:
             continue
         if _equality_class(entry, entry.lhs in latent) in sem.group_equal:
             yield entry, later

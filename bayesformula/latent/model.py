@@ -156,6 +156,9 @@ class LatentModel(Model):
     def sections(self) -> Sequence[Section]:
         return reporting.sections(self.partable)
 
+    def measures(self, values: Values) -> Mapping[str, str]:
+        return reporting.measures(self, values)
+
     def cautions(self, values: Values) -> Sequence[str]:
         return reporting.cautions(self.partable, values)
 

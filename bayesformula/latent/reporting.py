@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from bayesformula.arrays import Floats
 from bayesformula.errors import listing
+from bayesformula.latent.fit_indices import fit_indices
 from bayesformula.latent.parameters import prior_class
 from bayesformula.latent.partable import Entry, ParameterTable
 from bayesformula.posterior.model import Section, Values
@@ -16,6 +19,7 @@ if TYPE_CHECKING:
 # more. A normal that is centred one SD from zero, and folded there, has 0.69.
 _AT_BOUND, _NEAR_ZERO = 0.95, 0.65
 
+_MEASURES = ("ppp", "brmsea", "bcfi", "btli", "srmr")
 _TITLES = {
     "b": "Paths",
     "r2": "R-squared",
@@ -56,8 +60,18 @@ def heading(model: "LatentModel") -> dict[str, str]:
     return {key: text for key, text in found.items() if text}
 
 
+def measures(model: "LatentModel", values: Values) -> dict[str, str]:
+    """The fit indices in brief, where they need no replicated rows."""
+    if model.sample.clusters or any(group.nobs <= group.width for group in model.sample.groups):
+        return {}
+    indices = fit_indices(model, values, np.random.default_rng(0))
+    return {name.upper(): f"{indices[name].mean():.3f}" for name in _MEASURES}
+
+
 def sections(table: ParameterTable) -> list[Section]:
-    found = [Section("Fit", {n: n for n in table.hyperparameters if not n.startswith("cross")})]
+    found = [
+        Section("Minor factors", {n: n for n in table.hyperparameters if not n.startswith("cross")})
+    ]
     regressed = {entry.lhs for entry in table.entries if entry.op == "~"} | set(table.latent)
     for group, label in enumerate(table.groups):
         rows: dict[str, dict[str, str]] = {kind: {} for kind in _TITLES}

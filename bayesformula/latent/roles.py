@@ -80,6 +80,8 @@ def roles_of(syntax: Syntax) -> Roles:
     mentioned = _unique(indicators + regressed + predictors + described + clustered)
     observed = tuple(name for name in mentioned if name not in factors)
     modelled = set(indicators + regressed + described + clustered)
+    # lavaan makes a factor without indicators its own, so it gets no covariances by default.
+    indicators += factors.difference(side("=~", "lhs"))
     acted_on, not_last = set(indicators + regressed), set(indicators + predictors)
     rank = {name: place for place, name in enumerate(latent + observed)}
     uses = [*(name for each in written for name in (each.lhs, each.rhs)), *declarations]

@@ -51,8 +51,8 @@ def path_diagram(result: Result, model: LatentModel, show: str, is_standardised:
     for panel, own in zip(panels, heights, strict=True):
         top -= own
         axes = figure.add_axes((0, top / height, 1, own / height))
-        left = (panel.layout.size[0] - width) / 2
-        axes.set(xlim=(left, left + width), ylim=(-_MARGIN, own - _MARGIN))
+        left, bottom = panel.layout.corner - ((width - panel.layout.size[0]) / 2, _MARGIN)
+        axes.set(xlim=(left, left + width), ylim=(bottom, bottom + own))
         axes.set_axis_off()
         _draw(axes, panel)
     figure.text(0.5, 8 / height, caption, ha="center", size=_LABEL_SIZE, color=_GREY)
@@ -103,24 +103,29 @@ def _panel(table: ParameterTable, group: int, texts: _Texts) -> _Panel:
         raise LimitError(
             f"A diagram of {len(links)} arrows would be unreadable; the limit is {_MOST_ARROWS}."
         )
-    variables = []
-    for name in table.variables:
-        line = beneath.get(name, "")
-        width = max(_extent(name, _NAME_SIZE)[0], _extent(line, _LABEL_SIZE)[0])
-        if name in table.latent:
-            node = Node((max(58, 1.25 * width + 14), 42), is_round=True)
-        else:
-            node = Node((max(38, width + 12), 28 if line else 22), is_round=False)
-        variables.append((name, line, node))
     leftward = _measured_on_the_left(table, links)
     arrows, edges = [], []
     for entry in links:
         ends = (entry.predictor, entry.outcome) if entry.is_directed else (entry.lhs, entry.rhs)
         is_reversed = entry.op == "=~" and entry.lhs in leftward and entry.rhs not in table.latent
         source, target = (table.index[name] for name in ends[:: -1 if is_reversed else 1])
-        label = _extent(texts(entry), _LABEL_SIZE)
-        edges.append(Edge(source, target, label, entry.is_directed, 1 + 3 * entry.is_directed))
+        edges.append(Edge(source, target, _extent(texts(entry), _LABEL_SIZE), entry.is_directed))
         arrows.append((entry, texts(entry), is_reversed))
+    acting = {entry.predictor for entry in links if entry.is_directed}
+    columns = {
+        entry.rhs: "source" if is_reversed else "sink"
+        for entry, _, is_reversed in arrows
+        if entry.op == "=~" and entry.rhs not in acting
+    }
+    variables = []
+    for name in table.variables:
+        line = beneath.get(name, "")
+        width = max(_extent(name, _NAME_SIZE)[0], _extent(line, _LABEL_SIZE)[0])
+        if name in table.latent:
+            node = Node((max(58, 1.25 * width + 14), 42), True)
+        else:
+            node = Node((max(38, width + 12), 28 if line else 22), False, columns.get(name, ""))
+        variables.append((name, line, node))
     title = table.groups[group] and f"Group {group + 1}: {table.groups[group]}"
     return _Panel(title, variables, arrows, lay_out([node for *_, node in variables], edges))
 
@@ -153,15 +158,9 @@ def _draw(axes: Any, panel: _Panel) -> None:
         axes.text(x, y + 5 * bool(line), plain(name), size=_NAME_SIZE, **centred)
         axes.text(x, y - 7, plain(line), size=_LABEL_SIZE, color=_GREY, **centred)
     for (entry, text, is_reversed), route in zip(panel.arrows, panel.layout.routes, strict=True):
-        points = route.points[::-1] if is_reversed else route.points
-        path = Path(points, [Path.MOVETO] + [Path.CURVE4] * (len(points) - 1))
         colour = OBSERVED if entry.is_directed else _GREY
         arrow = FancyArrowPatch(
-            path=Path(
-                np.vstack([curve(np.linspace(0, 1, 12)[1:]) for curve, _ in path.iter_bezier()])[
-                    10:
-                ]
-            ),
+            path=Path(route.points[::-1] if is_reversed else route.points),
             arrowstyle="-|>" if entry.is_directed else "<|-|>",
             mutation_scale=9,
             color=colour,
@@ -169,4 +168,7 @@ def _draw(axes: Any, panel: _Panel) -> None:
             linestyle=(0, (4, 2)) if entry.is_constant else "solid",
         )
         axes.add_patch(arrow)
-        axes.text(*route.label, plain(text), size=_LABEL_SIZE, color=colour, **centred)
+        backing = {"facecolor": "white", "linewidth": 0, "pad": 0.5}
+        axes.text(
+            *route.label, plain(text), size=_LABEL_SIZE, color=colour, bbox=backing, **centred
+        )

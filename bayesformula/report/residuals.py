@@ -18,7 +18,7 @@ class Residuals:
         self._frame, self._title = frame, title
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each pair: ``lhs``, ``rhs``, ``group``, ``estimate``, ``sd`` and an interval."""
+        """A row for each pair, with its ``estimate``, ``sd``, ``lower`` and ``upper``."""
         return self._frame.copy()
 
     def __repr__(self) -> str:
