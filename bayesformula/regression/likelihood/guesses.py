@@ -103,7 +103,8 @@ def _typical(dpar: Dpar, structure: Structure, spread: float) -> float:
     if dpar.upper == "min_Y":
         return float(structure.response.y.min()) / 2
     # beta is the exponential part's mean, so it shares the response's units with sigma.
-    return 0.75 * spread if dpar.name in ("sigma", "beta") else dpar.typical
+    is_spread = "{scale}" in dpar.prior or dpar.name in ("sigma", "beta")
+    return 0.75 * spread if is_spread else dpar.typical
 
 
 def _category_counts(structure: Structure, weights: Floats) -> Floats:

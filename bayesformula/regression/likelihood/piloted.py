@@ -91,7 +91,8 @@ class PilotedLikelihood(Likelihood):
         pilot, factors, priors = self._pilot, self._factors, self._priors
         found = pilot.approximation
         thresholds = [predictor.thresholds for predictor in self._structure.predictors.values()]
-        sets = [*([k] for k in pilot.coefficients), *thresholds]
+        # What sets the stretch must not be stretched itself, or the Jacobian would be another.
+        sets = [*([k] for k in pilot.coefficients if k not in found.noise.places), *thresholds]
         count = row_weights(self._structure.response).sum()
         is_short = count - len(pilot.coefficients) < FEW
         if few := [k for factor in factors.all if factor.n_levels < FEW for k in factor.sds]:
@@ -120,9 +121,10 @@ def _tuning(structure: Structure, factors: Factors, n_parameters: int) -> Tuning
     # A shift with a formula meets a wall at the smallest response, and no bound keeps it off.
     dpars = structure.family.definition.dpars
     has_wall = any(d.upper == "min_Y" and d.name in structure.predictors for d in dpars)
-    if rows_each < 8 or levels_each < 8 or has_wall:
+    if rows_each < 10 or levels_each < 8 or has_wall:
         return Tuning(warmup=300, target_accept=0.95)
-    if rows_each < 50 or levels_each < 20:
+    # Two parameters of shape and spread trade off along a curve until there is much data.
+    if rows_each < (300 if len(dpars) > 1 else 50) or levels_each < 20:
         return Tuning(warmup=300, target_accept=0.9)
     return Tuning()
 

@@ -49,9 +49,9 @@ def require_overlap(structure: Structure, propriety: Propriety) -> None:
         if len(culprits := cone.places[flat & (np.abs(direction) > 1e-6)]):
             raise PriorError(
                 f"The response {structure.response.name} is perfectly predicted in some or all "
-                f"rows (separation), so the fit keeps improving as {propriety.names(culprits)} "
-                "grow without limit, and flat priors do not stop them. Remove or merge the terms "
-                f"concerned, or {propriety.remedy(culprits)}"
+                "rows (separation), so the fit keeps improving with unlimited growth in "
+                f"{propriety.names(culprits)}, which flat priors do not stop. Remove or merge the "
+                f"terms concerned, or {propriety.remedy(culprits)}"
             )
 
 
