@@ -230,7 +230,7 @@ def _scalar(name: str, key: str, value: Any) -> float:
             f"The {name} prior has a prior of its own on {key}. For a group effect, give that "
             "inner prior alone, with class_='sd'."
         )
-    values = np.unique(value) if np.asarray(value).dtype.kind in "iuf" else ()
+    values = np.unique(value) if np.asarray(value).dtype.kind in "iuf" else np.empty(0)
     if len(values) != 1:
         raise PriorError(
             f"In the {name} prior, {key} must be one number, not {value!r}. "

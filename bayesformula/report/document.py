@@ -121,7 +121,7 @@ _PREAMBLE = r"""\documentclass{article}
 \usepackage{array,booktabs,longtable}
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{0.6em}
-\sloppy\frenchspacing
+\raggedright\frenchspacing
 \begin{document}"""
 _LATEX_SYMBOLS = {
     **{mark: f"\\{mark}" for mark in "#$%&_{}"},

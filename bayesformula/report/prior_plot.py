@@ -46,8 +46,9 @@ def plot_prior(result: Result, parameters: str | Iterable[str] | None) -> Figure
             x, density, _ = array_stats.kde(posterior)
             ax.plot(x, density, color=POSTERIOR, label="posterior")
             ax.fill_between(x, density, color=POSTERIOR, alpha=0.25, lw=0)
-            # A prior with a pole at its bound must not flatten the posterior.
-            ax.set_ylim(top=min(ax.get_ylim()[1], 4 * density.max()))
+            # A prior's pole must not flatten the posterior, nor a spike hide how priors differ.
+            lowest = density.max() if changed is None else ax.patches[0].get_data().values.max()
+            ax.set_ylim(top=min(ax.get_ylim()[1], 4 * lowest))
         ax.set_xlim(*view)
         ax.set_ylim(bottom=0)
     keys = {
