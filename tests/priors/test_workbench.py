@@ -147,6 +147,7 @@ def test_a_prior_that_outweighs_the_data_is_named():
     assert frame["own_prior"].iloc[[0, 2]].tolist() == [0, 0]
 
 
+@pytest.mark.filterwarnings("ignore:The prior and the data conflict")
 def test_summary_data_is_as_sensitive_as_the_cases_behind_it():
     syntax, cases = "F =~ x4 + x5 + x6", bf.datasets.load("holzinger_swineford")
     summary = bf.Covariance(cases[["x4", "x5", "x6"]].cov(), len(cases))
