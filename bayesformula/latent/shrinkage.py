@@ -6,14 +6,11 @@ Each takes an ``alpha``, which only the generalised double Pareto reads.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from bayesformula.arrays import Floats
-
-if TYPE_CHECKING:
-    from bayesformula.engine.traced import Traced
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +23,8 @@ class Shrinkage:
         Of a value and alpha, as PyTensor variables.
     sd, normal_sd
         Given alpha: its SD, and that of the normal with the same mean absolute value.
+    kink
+        Given alpha: how steeply the log density falls from a sharp peak, if it has one.
     """
 
     name: str
@@ -33,9 +32,10 @@ class Shrinkage:
     draw: Callable[[np.random.Generator, Floats, tuple[int, ...]], Floats]
     sd: Callable[[Any], Any]
     normal_sd: Callable[[Any], Any]
+    kink: Callable[[Any], Any] | None = None
 
 
-def _scaled_log_density(shrinkage: Shrinkage, value: Any, scale: Any, alpha: Any) -> Any:
+def scaled_log_density(shrinkage: Shrinkage, value: Any, scale: Any, alpha: Any) -> Any:
     """The density of ``scale`` times a variate."""
     import pytensor.tensor as pt
 
@@ -65,6 +65,7 @@ DOUBLE_PARETO = Shrinkage(
     lambda rng, alpha, size: alpha * rng.pareto(alpha, size) * rng.choice([-1.0, 1.0], size),
     sd=lambda alpha: alpha * (2 / ((alpha - 1) * (alpha - 2))) ** 0.5,
     normal_sd=lambda alpha: _SD_PER_DEVIATION * alpha / (alpha - 1),
+    kink=lambda alpha: 1 + 1 / alpha,
 )
 
 ADDITIVE = {
@@ -83,6 +84,7 @@ ADDITIVE = {
             lambda rng, alpha, size: rng.laplace(size=size),
             sd=lambda alpha: math.sqrt(2),
             normal_sd=lambda alpha: _SD_PER_DEVIATION,
+            kink=lambda alpha: 1.0,
         ),
         Shrinkage(
             "logistic",
@@ -95,16 +97,3 @@ ADDITIVE = {
     )
 }
 """The ``minor_factors`` methods that add a term to each covariance."""
-
-
-def add_density(
-    shrinkage: Shrinkage, values: "Traced", scale: Any, alpha: Any, *, smoothed: bool
-) -> None:
-    """Add the density to a tape, or if ``smoothed`` that of the nearest normal."""
-    from bayesformula.engine.pointwise import Expression
-
-    if smoothed:
-        shrinkage, scale = ADDITIVE["normal"], scale * shrinkage.normal_sd(alpha)
-    scale, alpha = values.stack(values.tape, [scale, alpha])
-    density = Expression(_scaled_log_density, shrinkage, vectorised=False)
-    values.tape.add(density, values.slots, scale.slots, alpha.slots)

@@ -6,6 +6,7 @@ import pytest
 import bayesformula as bf
 from bayesformula.engine.tape import Tape
 from bayesformula.latent.constraints import admissible
+from bayesformula.latent.likelihood.starts import guesses
 from bayesformula.latent.moments import entry_values
 from tests.gradients import assert_gradient, jacobian
 from tests.latent.densities import HS, dense_moments, density, prepared
@@ -27,11 +28,22 @@ SYMMETRIC = {
     "equated": bf.SEM("f =~ x1 + a*x2 + x3; g =~ x4 + a*x5 + x6; h =~ x7 + x8 + x9", std_lv=True),
     "means": bf.SEM(TWO, std_lv=True, group="school", group_equal=["loadings", "intercepts"]),
 }
+RESCALED = {
+    "second order markers": bf.SEM(f"{HS}; g =~ -2*visual + textual + speed; g ~ ageyr"),
+    "cross": bf.SEM(f"{HS}; visual =~ x9 + x4; x9 ~~ x2; textual ~ visual; speed ~~ textual"),
+    "partly": bf.SEM("f =~ x1 + a*x2 + a*x3; g =~ x4 + x5 + x6; h =~ x7; g ~ f + h; x8 ~ g + x4"),
+}
 SHIFTED = {
     "feedback": bf.SEM("x1 ~ x2 + x4; x2 ~ x1 + x5; x3 ~ x1", meanstructure=True),
     "tied": bf.SEM("x1 ~ x2 + i*1; x2 ~ x3 + i*1"),
     "markers": bf.SEM(f"{HS}; speed ~ visual + ageyr", group="school", group_equal=["loadings"]),
 }
+MODELS = CONSTRAINED | SYMMETRIC | RESCALED | SHIFTED
+OTHER_SCALES = [
+    bf.prior("gamma(1, 0.5)[prec]", "sigma"),
+    bf.prior("normal(0, 1)[var]", "sd"),
+    bf.prior("normal(0, 1)[cov]", "cor"),
+]
 
 
 @pytest.fixture(scope="module")
@@ -39,22 +51,34 @@ def hs():
     return bf.datasets.load("holzinger_swineford")
 
 
-def arranged(sem, data):
-    model, priors = prepared(sem, data)
+def arranged(sem, data, prior=None):
+    model, priors = prepared(sem, data, prior)
     likelihood, tape = model.likelihood(priors), Tape(len(priors))
     program = tape.program(keep=likelihood.arrange(tape, tape.inputs, tape.inputs[:0]))
     return model, priors, likelihood, program
 
 
-@pytest.mark.parametrize("name", [*CONSTRAINED, *SYMMETRIC, *SHIFTED])
-def test_the_density_gains_the_log_jacobian(hs, name):
-    *_, likelihood, program = arranged((CONSTRAINED | SYMMETRIC | SHIFTED)[name], hs)
+@pytest.mark.parametrize(
+    ("name", "prior"),
+    [*((name, None) for name in MODELS), ("cross", OTHER_SCALES), ("partly", OTHER_SCALES)],
+)
+def test_the_density_gains_the_log_jacobian(hs, name, prior):
+    *_, likelihood, program = arranged(MODELS[name], hs, prior)
     start = likelihood.start()
     point = start.theta[0] + start.spread * np.random.default_rng(1).normal(size=len(start.spread))
 
     expected = np.linalg.slogdet(jacobian(program.values, point))[1]
     assert program.log_density(point[None])[0] == pytest.approx(expected, abs=1e-5)
     assert_gradient(program, point)
+
+
+@pytest.mark.parametrize("name", RESCALED)
+def test_starting_values_lead_back_to_the_guess(hs, name):
+    model, priors, likelihood, program = arranged(RESCALED[name], hs)
+
+    reached = program.values(likelihood.start().theta[:1])
+
+    np.testing.assert_allclose(reached, guesses(model, priors)[:1], rtol=0.03, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", CONSTRAINED)
@@ -71,20 +95,19 @@ def test_no_sampled_point_meets_a_wall(hs, name):
 @pytest.mark.parametrize("name", SYMMETRIC)
 def test_orienting_the_factors_changes_no_moment(hs, name):
     model, priors, likelihood, program = arranged(SYMMETRIC[name], hs)
-    table, rng = model.partable, np.random.default_rng(3)
-    markers = [marker.position for marker in table.markers]
-    points = program.values(likelihood.start().theta[[0] * 20])
-    points[:, markers] *= rng.choice([-1, 1], (20, len(markers)))
-    oriented = program.values(points)
-    # Intercepts are sampled as means, which the means of the model must then equal.
-    plain = [k for k, entry in enumerate(table.owners) if entry.op != "~1"]
-    unoriented = oriented.copy()
-    unoriented[:, plain] = points[:, plain]
+    table, sampled = model.partable, likelihood.start().theta[:1]
+    oriented = program.values(sampled)
 
-    assert (oriented[:, markers] > 0).all()
-    for before, after in zip(unoriented, oriented, strict=True):
-        first, second = (entry_values(table, priors, row[None], {}) for row in (before, after))
-        np.testing.assert_allclose(dense_moments(table, first)[0], dense_moments(table, second)[0])
+    def moments(theta):
+        values = entry_values(table, priors, theta, {})
+        return np.hstack(dense_moments(table, values, len(table.groups) - 1))
+
+    assert table.markers
+    for marker in table.markers:
+        signs = np.where(np.isin(range(len(priors)), marker.flipped), -1, 1)
+        assert oriented[0, marker.position] > 0
+        np.testing.assert_allclose(program.values(sampled * signs), oriented)
+        np.testing.assert_allclose(moments(oriented * signs), moments(oriented))
 
 
 @pytest.mark.parametrize("name", SYMMETRIC)

@@ -17,10 +17,11 @@ from bayesformula.arrays import Floats, Integers
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.engine.traced import Traced
 from bayesformula.latent.effects import minor_scale
+from bayesformula.latent.likelihood.shrunk import add_shrunk, as_sampled
 from bayesformula.latent.moments import minor_pairs
 from bayesformula.latent.partable import ParameterTable
 from bayesformula.latent.sample import GroupSample
-from bayesformula.latent.shrinkage import ADDITIVE, add_density
+from bayesformula.latent.shrinkage import ADDITIVE
 
 # Past this many variables the pairs' information is taken block by block, to save time.
 _MOST_JOINT = 24
@@ -87,16 +88,20 @@ class AdditiveResiduals:
         variances = 1 / (self.information + (scale * shrinkage.normal_sd(alpha)) ** -2)
         means, spreads = gaps * self.information * variances, np.sqrt(variances)
         np.log(spreads).add_to_density()
-        residuals = tape.linear(self.axes, (means + spreads * Traced(tape, latent)).slots)
-        add_density(shrinkage, Traced(tape, residuals), scale, alpha, smoothed=self.smoothed)
+        sampled = Traced(
+            tape, tape.linear(self.axes, (means + spreads * Traced(tape, latent)).slots)
+        )
+        residuals = add_shrunk(shrinkage, sampled, scale, alpha, smoothed=self.smoothed)
 
-        changed = ((correlations + Traced(tape, residuals)) * products).slots
+        changed = ((correlations + residuals) * products).slots
         population = implied.replaced((rows, columns), changed).replaced((columns, rows), changed)
-        return population, residuals, Slots.join([means.slots, spreads.slots])
+        frame = means, spreads, Traced.stack(tape, [scale, alpha])
+        return population, residuals.slots, Slots.join(part.slots for part in frame)
 
     def latent(self, residuals: Floats, frame: Floats) -> Floats:
-        means, spreads = np.hsplit(frame, 2)
-        return (residuals @ self.axes - means) / spreads
+        means, spreads, scale, alpha = np.hsplit(frame, [len(self), -2, -1])
+        sampled = as_sampled(ADDITIVE[str(self.table.minor_factors)], residuals, scale, alpha)
+        return (sampled @ self.axes - means) / spreads
 
 
 def _sample_correlations(table: ParameterTable, group: GroupSample) -> tuple[Floats, Floats]:

@@ -1,6 +1,5 @@
 """Exact changes of variables that make a latent model's posterior easier to sample."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -17,6 +16,7 @@ from bayesformula.latent.likelihood.means import Means
 from bayesformula.latent.likelihood.standardised import Standardised
 from bayesformula.latent.likelihood.steps import Step, gather, scatter
 from bayesformula.latent.partable import Marker, ParameterTable
+from bayesformula.latent.shrinkage import DOUBLE_PARETO
 from bayesformula.latent.units import parameter_units
 from bayesformula.priors.resolved import Prior
 
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _PROBE = 1e-3
 # A variance is known to within about n^-1/2 of its total, so an SD near zero to n^-1/4.
 _SOFTNESS = 0.4
+_SMALL_EFFECT = 0.25
 
 
 class Arrangement:
@@ -44,19 +45,10 @@ class Arrangement:
         softness = _SOFTNESS * np.array([group.nobs for group in model.sample.groups]) ** -0.25
         standardised = Standardised(Layout(table, priors, taken), softness)
         taken |= standardised.positions
-        sds = [
-            k
-            for k, prior in enumerate(priors)
-            if k not in taken
-            and _reaches_zero(prior)
-            and (k >= len(table.owners) or table.owners[k].is_variance)
-        ]
-        mode = os.environ.get("REFLECT", "")
-        sds = [k for k in sds if ("h" in mode if k >= len(table.owners) else "s" in mode)]
-        if sds:
-            bends = parameter_units(model, priors)[sds] * softness.max()
-            bends[np.array(sds) >= len(table.owners)] = float(os.environ.get("HB", 0.01))
-            self._steps.insert(0, _Softplus(sds, bends))
+        if bends := _bends(model, priors, taken, softness):
+            self._steps.insert(0, _Softplus(list(bends), np.array(list(bends.values()))))
+        if (rmse := table.hyperparameters.get("rmse")) in bends and table.minor_factors == "gdp":
+            self._steps.append(_BulkSize(rmse, table.hyperparameters["minor_alpha"]))
         self._steps.append(standardised)
         if table.meanstructure:
             self._steps.append(Means.of(model, priors, taken))
@@ -105,8 +97,52 @@ class _Softplus:
             theta[position] = theta[position] + bend * np.log(-np.expm1(-theta[position] / bend))
 
 
-def _reaches_zero(prior: Prior) -> bool:
-    return prior.scale in ("sd", "") and prior.lower == 0 and prior.upper in (1, np.inf)
+def _bends(
+    model: "LatentModel", priors: Sequence[Prior], taken: set[int], softness: Floats
+) -> dict[int, float]:
+    """For the SDs that no other step handles, about the least that the data can tell from zero."""
+    table, units = model.partable, parameter_units(model, priors)
+    # Near zero an SD's correlations spread out, which the log scale follows better.
+    correlated = {
+        (entry.group, entry.op, variable)
+        for entry in table.entries
+        if entry.is_covariance and entry.kind == "free"
+        for variable in (entry.lhs, entry.rhs)
+    }
+    bends = {
+        k: units[k] * softness[entry.group]
+        for k, entry in enumerate(table.owners)
+        if priors[k].scale == "sd" and (entry.group, entry.op, entry.lhs) not in correlated
+    }
+    for name, position in table.hyperparameters.items():
+        if name in ("rmse", "cross_scale"):
+            bends[position] = _SMALL_EFFECT / np.sqrt(model.sample.nobs)
+    # Any upper bound becomes a wall. That of 1 on rmse lies far beyond any real value.
+    farthest = [np.inf] * len(table.owners) + [1.0] * len(table.hyperparameters)
+    return {
+        k: bend
+        for k, bend in bends.items()
+        if k not in taken and priors[k].lower == 0 and priors[k].upper >= farthest[k]
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class _BulkSize:
+    """Samples the size of a typical residual in place of ``rmse``, which the far tail inflates."""
+
+    rmse: int
+    alpha: int
+    unbounded: Sequence[int] = ()
+
+    def forward(self, theta: list[Value]) -> Value:
+        theta[self.rmse] = theta[self.rmse] * (ratio := self._ratio(theta))
+        return np.log(ratio)
+
+    def inverse(self, theta: list[Value]) -> None:
+        theta[self.rmse] = theta[self.rmse] / self._ratio(theta)
+
+    def _ratio(self, theta: list[Value]) -> Value:
+        return DOUBLE_PARETO.sd(theta[self.alpha]) / DOUBLE_PARETO.normal_sd(theta[self.alpha])
 
 
 @dataclass(frozen=True, slots=True)

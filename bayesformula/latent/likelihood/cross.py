@@ -9,10 +9,10 @@ from bayesformula.arrays import Floats
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.engine.traced import Traced
 from bayesformula.latent.effects import cross_units
-from bayesformula.latent.entries import Value
+from bayesformula.latent.likelihood.shrunk import add_shrunk, as_sampled
 from bayesformula.latent.moments import cross_entries
 from bayesformula.latent.partable import ParameterTable
-from bayesformula.latent.shrinkage import DOUBLE_PARETO, add_density
+from bayesformula.latent.shrinkage import DOUBLE_PARETO
 
 if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
@@ -35,20 +35,23 @@ class CrossLoadings:
     def __len__(self) -> int:
         return len(self.units)
 
-    def spreads(self, theta: Any) -> Any:
-        scale, alpha = self._shrinkage(theta)
-        prior_sd = scale * DOUBLE_PARETO.normal_sd(alpha)
-        return self.units / np.sqrt(self.information + prior_sd**-2)
-
-    def add_to(self, tape: Tape, theta: list[Traced], latent: Slots) -> dict[str, Value]:
-        """Add the density of ``latent``, and give the loadings by name."""
+    def add_to(self, tape: Tape, theta: list[Traced], latent: Slots) -> Traced:
+        """Add the density of ``latent``, and return the loadings."""
         if not len(self):
-            return {}
-        spreads, (scale, alpha) = self.spreads(theta), self._shrinkage(theta)
-        loadings = spreads * Traced(tape, latent)
-        np.log(spreads / self.units).add_to_density()
-        add_density(DOUBLE_PARETO, loadings / self.units, scale, alpha, smoothed=self.smoothed)
-        return {e.name: value for e, value in zip(cross_entries(self.table), loadings, strict=True)}
+            return Traced(tape, latent)
+        spreads, (scale, alpha) = self._spreads(theta), self._shrinkage(theta)
+        np.log(spreads).add_to_density()
+        sampled = spreads * Traced(tape, latent)
+        return self.units * add_shrunk(DOUBLE_PARETO, sampled, scale, alpha, smoothed=self.smoothed)
+
+    def latent(self, theta: Floats, loadings: Floats) -> Floats:
+        columns = theta.T[:, :, None]
+        sampled = as_sampled(DOUBLE_PARETO, loadings / self.units, *self._shrinkage(columns))
+        return sampled / self._spreads(columns)
+
+    def _spreads(self, theta: Any) -> Any:
+        scale, alpha = self._shrinkage(theta)
+        return (self.information + (scale * DOUBLE_PARETO.normal_sd(alpha)) ** -2) ** -0.5
 
     def _shrinkage(self, theta: Any) -> tuple[Any, Any]:
         places = self.table.hyperparameters

@@ -20,7 +20,7 @@ from bayesformula.latent.likelihood.data import ClusteredRows, IndependentRows
 from bayesformula.latent.likelihood.implied import implied
 from bayesformula.latent.likelihood.starts import guesses, spread
 from bayesformula.latent.likelihood.wishart import WishartPopulation, add_wu_browne
-from bayesformula.latent.moments import CROSS, MINOR
+from bayesformula.latent.moments import CROSS, MINOR, cross_entries
 from bayesformula.latent.shrinkage import ADDITIVE
 from bayesformula.posterior.model import Likelihood, Start, Tuning, Values
 from bayesformula.priors.resolved import Prior
@@ -31,8 +31,9 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class _Recorded:
-    """Where a tape holds each group's minor residuals, and the values that invert them."""
+    """Where a tape holds the cross-loadings, and each group's minor residuals and their frame."""
 
+    cross: Slots
     residuals: list[Slots] = field(default_factory=list)
     frames: list[Slots] = field(default_factory=list)
 
@@ -91,7 +92,7 @@ class LatentLikelihood(Likelihood):
     def effects(self, theta: Floats, latent: Floats, rng: np.random.Generator) -> Values:
         drawn = {}
         if len(self._cross):
-            drawn[CROSS] = latent[:, : len(self._cross)] * self._cross.spreads(theta.T[:, :, None])
+            drawn[CROSS] = self._evaluate([self._alone[1].cross], theta, latent)
         if self._minor:
             drawn[MINOR] = self._evaluate(self._alone[1].residuals, theta, latent)
         elif self._table.minor_factors == "wb-cond":
@@ -102,7 +103,7 @@ class LatentLikelihood(Likelihood):
     def latent(self, theta: Floats, effects: Values) -> Floats:
         latent = np.zeros((len(theta), self._ends[-1]))
         if len(self._cross):
-            latent[:, : self._ends[0]] = effects[CROSS] / self._cross.spreads(theta.T[:, :, None])
+            latent[:, : self._ends[0]] = self._cross.latent(theta, effects[CROSS])
         for group, minor in enumerate(self._minor):
             residuals = np.hsplit(effects[MINOR], len(self._minor))[group]
             frame = self._evaluate([self._alone[1].frames[group]], theta, latent)
@@ -119,10 +120,11 @@ class LatentLikelihood(Likelihood):
         return self._alone[0].program(Slots.join(slots)).values(np.hstack([theta, latent]))
 
     def _record(self, tape: Tape, theta: Slots, latent: Slots) -> _Recorded:
-        table, parameters, recorded = self._table, list(Traced(tape, theta)), _Recorded()
+        table, parameters = self._table, list(Traced(tape, theta))
         hyper = {name: parameters[place] for name, place in table.hyperparameters.items()}
         cross = self._cross.add_to(tape, parameters, latent[: self._ends[0]])
-        values = EntryValues(table, self._priors, parameters, cross)
+        recorded, names = _Recorded(cross.slots), (entry.name for entry in cross_entries(table))
+        values = EntryValues(table, self._priors, parameters, dict(zip(names, cross, strict=True)))
         constraints.impose(table, tape, values)
         for group, rows in enumerate(self._rows):
             moments = implied(tape, table, group, values)
