@@ -6,6 +6,7 @@ import pandas as pd
 
 from bayesformula.distributions.families import Family
 from bayesformula.errors import SpecificationError, listing
+from bayesformula.latent.model import LatentModel
 from bayesformula.latent.prepare import labels_among_columns, summaries_of
 from bayesformula.latent.sem import SEM
 from bayesformula.posterior.model import Model
@@ -23,8 +24,6 @@ def build_model(formula: Any, data: Any, family: Any) -> Model:
         raise SpecificationError("No data was given. Pass a data frame after the formula.")
     specification = _spelled_out(formula, data, family)
     if isinstance(specification, SEM):
-        from bayesformula.latent.model import LatentModel
-
         return LatentModel(specification, data)
     if summaries_of(data):
         raise SpecificationError(
@@ -38,8 +37,6 @@ def build_model(formula: Any, data: Any, family: Any) -> Model:
 def rebuild_model(description: dict[str, Any], data: pd.DataFrame) -> Model:
     """Invert ``Model.description``."""
     if description["kind"] == "latent":
-        from bayesformula.latent.model import LatentModel
-
         return LatentModel.from_description(description, data)
     return RegressionModel.from_description(description, data)
 

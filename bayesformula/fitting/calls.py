@@ -3,7 +3,7 @@
 from typing import Any
 
 from bayesformula.fitting.fit import Fit
-from bayesformula.fitting.request import PathLike, fit_path, obtain, specify
+from bayesformula.fitting.request import PathLike, fit_path, is_from_bambi, obtain, specify
 from bayesformula.posterior.settings import Settings
 from bayesformula.priors.table import PriorTable
 
@@ -112,6 +112,7 @@ def fit(
         target_accept=target_accept,
     )
     model, table = specify(formula, data, family, prior, defaults)
+    defaults = "bambi" if is_from_bambi(formula) else defaults
     result = obtain(model, table, settings, defaults=defaults, file=file, progress=progress)
     return Fit(result, data)
 

@@ -17,12 +17,17 @@ from bayesformula.specification import build_model
 type PathLike = str | os.PathLike[str]
 
 
+def is_from_bambi(formula: Any) -> bool:
+    """Told by name, since importing bambi to ask takes seconds."""
+    return type(formula).__module__.partition(".")[0] == "bambi"
+
+
 def specify(
     formula: Any, data: Any, family: Any, prior: Any, defaults: str | None
 ) -> tuple[Model, PriorTable]:
     """The model and its table, with the user's priors applied."""
     carried = None
-    if type(formula).__module__.partition(".")[0] == "bambi":
+    if is_from_bambi(formula):
         from bayesformula.interop import from_bambi
 
         if not (data is None and family is None and defaults is None):
