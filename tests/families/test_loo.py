@@ -96,3 +96,14 @@ def test_loo_and_compare_need_posteriors(fits):
         fit("y ~ 1", sample_prior="only").loo()
     with pytest.raises(bf.SpecificationError, match="dict of two or more"):
         bf.compare(list(fits.values()))
+
+
+def test_latent_models_of_the_same_variables_compare_in_any_order():
+    tests = bf.datasets.load("holzinger_swineford")
+    two = fit("Visual =~ x1 + x2 + x3; Verbal =~ x4 + x5 + x6", tests, None)
+    one = fit("General =~ x6 + x1 + x2 + x3 + x4 + x5", tests, None)
+    assert list(bf.compare({"one": one, "two": two}).index) == ["two", "one"]
+    with pytest.raises(bf.DataError, match="differ in their responses"):
+        bf.compare({"six": two, "one": fit("x1 ~ 1", tests, "gaussian")})
+    with pytest.raises(bf.SpecificationError, match="for regressions"):
+        two.fixef()

@@ -1,5 +1,6 @@
 """Fits under default settings against brms's and posteriordb's."""
 
+import numpy as np
 import pytest
 
 import bayesformula as bf
@@ -22,7 +23,11 @@ def fit_of(case):
 def test_the_posterior_and_loo_agree_with_brms(case):
     fit = fit_of(case)
     peers.assert_agrees(fit, case["parameters"])
-    assert fit.loo().elpd == pytest.approx(case["elpd_loo"], abs=2)
+    scores = [fit.loo()]
+    if scores[0].pareto_k.max() > 1:
+        # Importance ratios then have no mean, and one run's elpd has an SD of up to 1.
+        scores += [fit.update(seed=seed, progress=False).loo() for seed in range(2, 9)]
+    assert np.mean([score.elpd for score in scores]) == pytest.approx(case["elpd_loo"], abs=2)
 
 
 @pytest.mark.parametrize("case", peers.cases("posteriors"))
