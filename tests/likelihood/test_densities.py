@@ -41,6 +41,7 @@ ROWWISE = [
     ("y | se(se, sigma = TRUE) ~ x + (1 | subject)", None, None),
     (["y ~ x + (x | school)", "sigma ~ a"], None, None),
     ("y ~ x", "student", WIDE),
+    ("count ~ factor(pair) + offset(a)", "poisson", WIDE),
     ("rating ~ x + (1 | school)", "cumulative", None),
     ("choice ~ a + (1 | subject)", "categorical", None),
 ]

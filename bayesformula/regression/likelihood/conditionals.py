@@ -170,8 +170,8 @@ def _shares(response: Matrix, information: Matrix, sds: Floats, later_sds: Float
     """
     width = len(later_sds)
     n_levels = information.shape[0] // width
-    probes = sparse.vstack([sparse.eye_array(n_levels), np.ones((1, n_levels))]).T
-    probes = sparse.csr_array(sparse.kron(sparse.diags_array(later_sds), probes))
+    levels = side_by_side(sparse.eye_array(n_levels), np.ones((n_levels, 1)))
+    probes = sparse.csr_array(sparse.kron(sparse.diags_array(later_sds), levels))
     totals = (probes * (information @ probes)).sum(axis=0).reshape(width, -1).sum(axis=0)
     squares, rows = (response @ probes) ** 2, response.shape[0] // len(sds)
     parts = [squares[k * rows : (k + 1) * rows].sum(axis=0) for k in range(len(sds))]

@@ -28,11 +28,11 @@ def compact(matrix: Matrix, small: int = 0) -> Matrix:
 
 
 def dense(matrix: Matrix) -> Floats:
-    return matrix.toarray() if sparse.issparse(matrix) else matrix
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def nonzeros(matrix: Matrix) -> int:
-    return int(matrix.count_nonzero() if sparse.issparse(matrix) else np.count_nonzero(matrix))
+    return int(np.count_nonzero(matrix if isinstance(matrix, np.ndarray) else matrix.data))
 
 
 def side_by_side(left: Matrix, right: Matrix) -> Matrix:
@@ -66,7 +66,7 @@ def positive_part(blocks: Floats, sds: Floats) -> tuple[Floats, Floats]:
 def solve_with_prior(information: Matrix, sds: Floats, right: Floats) -> Floats:
     """Solve ``(information + diag(sds**-2)) x = right``. A large system is solved roughly."""
     precision = np.maximum(sds, LEAST_SD) ** -2.0
-    if len(sds) <= _MOST_TO_FACTOR or not sparse.issparse(information):
+    if len(sds) <= _MOST_TO_FACTOR or isinstance(information, np.ndarray):
         factor = linalg.cho_factor(dense(information) + np.diag(precision), check_finite=False)
         return linalg.cho_solve(factor, right, check_finite=False)
     matrix = information + sparse.diags_array(precision)

@@ -242,7 +242,7 @@ class Pilot:
             solved = first.solve(sds, np.column_stack([coupling, scores]))
             matrix -= coupling.T @ solved[:, :-1]
             gradient -= coupling.T @ solved[:, -1]
-            gain = scores @ solved[:, -1] / 2
+            gain = float(scores @ solved[:, -1]) / 2
         root = _inverse_root(matrix)
         along, change = root @ (root.T @ gradient), np.zeros(len(state.point))
         change[moving] = self._basis @ along
@@ -271,7 +271,7 @@ class Pilot:
 
         def penalty(state: _State) -> float:
             squares = np.sum((state.effects / sds) ** 2)
-            return (pull @ (state.point - beliefs.centre) ** 2 + squares) / 2
+            return float(pull @ (state.point - beliefs.centre) ** 2 + squares) / 2
 
         least = height - penalty(state)
         longest = np.abs(step.point[self._derivatives.scalars]).max(initial=0)

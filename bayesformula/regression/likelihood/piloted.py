@@ -93,7 +93,7 @@ class PilotedLikelihood(Likelihood):
         thresholds = [predictor.thresholds for predictor in self._structure.predictors.values()]
         # What sets the stretch must not be stretched itself, or the Jacobian would be another.
         sets = [*([k] for k in pilot.coefficients if k not in found.noise.places), *thresholds]
-        count = row_weights(self._structure.response).sum()
+        count = float(row_weights(self._structure.response).sum())
         is_short = count - len(pilot.coefficients) < FEW
         if few := [k for factor in factors.all if factor.n_levels < FEW for k in factor.sds]:
             wide = pilot.widened(np.array(few), _WIDENING)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from bayesformula.arrays import Floats
 from bayesformula.engine.tape import Slots, Tape
@@ -27,7 +28,9 @@ from bayesformula.regression.likelihood.propriety import Propriety
 from bayesformula.regression.likelihood.separation import require_overlap
 from bayesformula.regression.likelihood.shift import Shift
 from bayesformula.regression.rows import add_rows
-from bayesformula.regression.structure import Free, Structure
+from bayesformula.regression.structure import Free, Predictor, Structure
+
+_SPARSE_SHARE = 0.06
 
 
 class RowwiseLikelihood(PilotedLikelihood):
@@ -50,8 +53,7 @@ class RowwiseLikelihood(PilotedLikelihood):
     def add_to(self, tape: Tape, theta: Slots, latent: Slots) -> None:
         effects, predictors = self._effects(tape, theta, latent), {}
         for name, predictor in self._structure.predictors.items():
-            offset = 0.0 if predictor.offset is None else predictor.offset
-            values = tape.linear(centred(predictor), theta[positions(predictor)], offset)
+            values = _population_level(tape, predictor, theta)
             index, weights = self._factors.entries(name)
             predictors[name] = (
                 plus_indexed(tape, values, effects, index, weights) if len(index) else values
@@ -107,6 +109,18 @@ class RowwiseLikelihood(PilotedLikelihood):
         return density
 
 
+def _population_level(tape: Tape, predictor: Predictor, theta: Slots) -> Slots:
+    design, offset = predictor.design, 0.0 if predictor.offset is None else predictor.offset
+    coefficients = theta[positions(predictor)]
+    if np.count_nonzero(design) >= _SPARSE_SHARE * design.size:
+        return tape.linear(centred(predictor), coefficients, offset)
+    # Centring would fill in a design of indicators, so its effect is added as one more column.
+    first = len(coefficients) - design.shape[1]
+    level = tape.linear(np.append(np.ones(first), -predictor.means)[None], coefficients)
+    matrix = sparse.hstack([sparse.coo_array(design), sparse.coo_array(np.ones((len(design), 1)))])
+    return tape.linear(matrix, Slots.join([coefficients[first:], level]), offset)
+
+
 def _require_residuals(structure: Structure, propriety: Propriety) -> None:
     """Refuse a response that mu's population-level terms match exactly, if it has a sigma."""
     response, sigma = structure.response, structure.dpars.get("sigma")
@@ -118,7 +132,7 @@ def _require_residuals(structure: Structure, propriety: Propriety) -> None:
         target = mu.link.forward(y) - (0.0 if mu.offset is None else mu.offset)
     if np.isfinite(target).all():
         fit = LeastSquares.of(triangle(mu, weights, target))
-        is_exact = fit.is_exact(np.sqrt(weights @ target**2))
+        is_exact = fit.is_exact(float(np.sqrt(weights @ target**2)))
         propriety.require_residuals(
             sigma.position, positions(mu), rows=weights.sum(), rank=fit.rank, is_exact=is_exact
         )

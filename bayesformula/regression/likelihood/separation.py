@@ -78,10 +78,10 @@ def _escape(cone: _Cone, n_rows: int, unlimited: Booleans) -> Floats:
             -gain / scale,
             A_ub=-margins,
             b_ub=np.zeros(len(margins)),
-            bounds=unlimited * [-1.0, 1.0],
+            bounds=[(-float(down), float(up)) for down, up in unlimited],
             options={"time_limit": _SECONDS_A_ROUND},
         )
-        if not found.success or -found.fun < 10 * _TOLERANCE:
+        if not found.success or found.x is None or gain / scale @ found.x < 10 * _TOLERANCE:
             break
         direction = found.x / scale
         least = np.concatenate([(cone.margins(rows) @ direction).min(axis=1) for rows in chunks])

@@ -71,4 +71,4 @@ def of_shape(priors: Sequence[Prior], structure: Structure) -> Iterator[Tail]:
     prior = priors[shape.position]
     if prior.distribution.name == "inv_gamma" and stretchable(prior):
         precision = row_weights(structure.response) @ (y * (y - 1)) / 2 + prior.ppf(0.3) ** 2
-        yield Tail(shape.position, np.sqrt(precision), 0.8, -prior.arguments[0])
+        yield Tail(shape.position, float(np.sqrt(precision)), 0.8, -prior.arguments[0])
