@@ -6,7 +6,7 @@ from bayesformula.arrays import Floats
 from bayesformula.errors import DataError, SamplingError, SpecificationError, listing, warn
 from bayesformula.inference.estimate import Estimate
 from bayesformula.inference.evidence import marginal_likelihood
-from bayesformula.inference.loo import _difference
+from bayesformula.inference.loo import response_difference
 from bayesformula.latent.model import LatentModel
 from bayesformula.posterior.blas import one_blas_thread
 from bayesformula.posterior.model import Model
@@ -60,7 +60,7 @@ def marginal_likelihoods(first: Result, second: Result, seed: int | None) -> lis
 
 def _data_difference(first: Model, second: Model) -> str:
     if not isinstance(first, LatentModel) and not isinstance(second, LatentModel):
-        return _difference(first, second)
+        return response_difference(first, second)
     if not (isinstance(first, LatentModel) and isinstance(second, LatentModel)):
         return "one is a regression and the other an SEM. Write both in the same syntax."
     one, other = first.partable, second.partable

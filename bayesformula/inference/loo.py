@@ -64,7 +64,7 @@ def compare(results: Mapping[str, Result], method: str) -> pd.DataFrame:
         raise SpecificationError(f"method must be one of {', '.join(_METHODS)}, not {method!r}.")
     (first, reference), *others = ((name, result.model) for name, result in results.items())
     for name, model in others:
-        if difference := _difference(reference, model):
+        if difference := response_difference(reference, model):
             raise DataError(
                 f"{first!r} and {name!r} cannot be compared, because {difference} Their "
                 "log-likelihoods would be of different things."
@@ -81,7 +81,7 @@ def compare(results: Mapping[str, Result], method: str) -> pd.DataFrame:
     return rank(scores, method=method, round_to="none")
 
 
-def _difference(first: Model, second: Model) -> str:
+def response_difference(first: Model, second: Model) -> str:
     one, other = _scored(first), _scored(second)
     if len(one) != len(other):
         return (

@@ -132,20 +132,20 @@ class Model(ABC):
     def description(self) -> dict[str, Any]:
         """The specification as JSON values. With ``data`` it rebuilds the model."""
 
+    @abstractmethod
     def arguments(self) -> dict[str, Any]:
         """The ``formula``, ``data`` and ``family`` from which ``fit`` would build this model."""
-        raise NotImplementedError
 
     @abstractmethod
     def with_data(self, data: Any) -> Self:
         """The same specification on other data."""
 
+    @abstractmethod
     def with_observed(self, responses: Floats) -> Self:
         """This model with simulated responses, one draw of ``predict``, in place of its own.
 
-        The parameters, designs and pattern of missing values stay as they are.
+        It serves only to be sampled. The parameters, designs and missing values stay as they are.
         """
-        raise NotImplementedError
 
     @abstractmethod
     def default_rows(self, defaults: str | None) -> Sequence["Row"]:

@@ -1,6 +1,7 @@
 """A formula, a family and data, as a ``Model``."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from bayesformula.arrays import Floats
 from bayesformula.distributions.families import Family
-from bayesformula.errors import SpecificationError, suggestion
+from bayesformula.errors import DataError, SpecificationError, UnsupportedError, suggestion
 from bayesformula.posterior.model import Axes, Likelihood, Model, Section, Values
 from bayesformula.priors.resolved import Prior
 from bayesformula.priors.rows import Row
@@ -73,8 +74,27 @@ class RegressionModel(Model):
             "link": self.family.link.name,
         }
 
+    def arguments(self) -> dict[str, Any]:
+        return {"formula": self.formula, "data": self.data, "family": self.family}
+
     def with_data(self, data: Any) -> Self:
         return type(self)(self.formula, self.family, data)
+
+    def with_observed(self, responses: Floats) -> Self:
+        for name in self.formula.parsed.additions.keys() & {"cens", "weights"}:
+            raise UnsupportedError(
+                f"{name}() does not say how responses arise, so none can be simulated."
+            )
+        if not np.isfinite(responses).all():
+            raise DataError("Simulated responses overflowed. Narrow the priors.")
+        y = responses
+        if self.categories:
+            y = (responses[:, None] == self.category_values).argmax(axis=1).astype(float)
+        # Not ``copy``, which would rebuild the structure as unpickling does.
+        model = object.__new__(type(self))
+        vars(model).update(vars(self))
+        model.structure = replace(self.structure, response=replace(self.structure.response, y=y))
+        return model
 
     @property
     def categories(self) -> tuple[str, ...]:
@@ -108,7 +128,8 @@ class RegressionModel(Model):
         return bambi_rows(self, rows)
 
     def likelihood(self, priors: Sequence[Prior]) -> Likelihood:
-        self.design.require_response()
+        if self.structure.response.is_absent:
+            self.design.require_response()
         from bayesformula.regression.likelihood import build
 
         return build(self, priors)
@@ -243,6 +264,11 @@ class RegressionModel(Model):
     ) -> Iterator[Floats]:
         found = self.predictions(values, data, np.random.default_rng(rng), response=True, **groups)
         return found.pieces(found.log_lik)
+
+    def held_out_log_lik(
+        self, values: Values, data: Any, rng: np.random.Generator
+    ) -> Iterator[Floats]:
+        return self.log_lik(values, data, rng=rng, allow_new_levels=True)
 
     def _response(self, data: Any, rows: Rows) -> Response:
         fitted = self.structure.response

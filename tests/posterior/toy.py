@@ -56,4 +56,5 @@ class Toy(Model):
     def add_to_pymc(self, priors, theta):
         pass
 
-    description = with_data = heading = sections = observed = predict = log_lik = None
+    description = arguments = with_data = with_observed = None
+    heading = sections = observed = predict = log_lik = None
