@@ -31,7 +31,7 @@ def positive_values(table: ParameterTable, values: EntryValues, library: Any = n
 def evaluate(
     table: ParameterTable, values: EntryValues, expression: arithmetic.Node, library: Any = np
 ) -> Value:
-    """An expression in labels and ``:=`` names.
+    """An expression in labels, entries' names and ``:=`` names.
 
     Only what it uses is computed, since one undefined value would spoil a tape's gradient.
     """
@@ -39,7 +39,10 @@ def evaluate(
     for name, definition in reversed(list(table.definitions.items())):
         if name in needed:
             needed |= {use.name for use in arithmetic.names(definition)}
-    known = {name: np.float64(1) * values[e] for name, e in table.labels.items() if name in needed}
+    entries = {entry.name: entry for entry in table.entries} | dict(table.labels)
+    known = {
+        name: np.float64(1) * values[entries[name]] for name in sorted(needed & entries.keys())
+    }
     for name, definition in table.definitions.items():
         if name in needed:
             known[name] = arithmetic.evaluate(definition, known, library)

@@ -17,6 +17,8 @@ CONSTRAINED = {
     "product": bf.SEM("x1 ~ b*x2; x2 ~ a*x7; ab := a*b; ab > 0.01"),
     "variances": bf.SEM(f"{TWO}; x1 ~~ v*x1; x2 ~~ w*x2; v > w + 0.1"),
     "covariances": bf.SEM(f"{TWO}; x1 ~~ c*x4; x2 ~~ d*x5; c > 2*d"),
+    "bounds": bf.SEM("f =~ x1 + a*x2 + b*x3; a > 0.2; b < 1", minor_factors="gdp"),
+    "modifier": bf.SEM(f"{TWO}; x1 ~~ upper(-0.1)*x4"),
     "intercepts": bf.SEM(f"{TWO}; x1 ~ i*1; x2 ~ j*1; visual ~ ageyr; i > j"),
     "total": bf.SEM(
         f"{HS}; textual ~ visual + ageyr; speed ~ visual + textual + ageyr", std_lv="total"

@@ -28,6 +28,8 @@ from bayesformula.priors.resolved import Prior
 if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
 
+_FEW_CASES_EACH = 12
+
 
 @dataclass(frozen=True, slots=True)
 class _Recorded:
@@ -60,7 +62,9 @@ class LatentLikelihood(Likelihood):
         self._guesses, self._spread = guesses(model, priors), spread(model, priors)
         self._arrangement = Arrangement(model, priors, self._guesses[0], self._spread)
         self.folded = self._arrangement.unbounded
-        self.tuning = Tuning(warmup=200, target_accept=0.8)
+        is_small = min(g.nobs for g in sample.groups) < _FEW_CASES_EACH * len(table.endogenous)
+        # Such posteriors are far from normal, and need shorter steps.
+        self.tuning = Tuning(target_accept=0.9 if is_small or cautions else 0.8)
 
     def start(self) -> Start:
         theta, spreads = self._arrangement.locate(self._guesses, self._spread)
