@@ -1,0 +1,1 @@
+"""Timings beside bambi, PyMC, brms and Stan. ``nox -s bench`` runs them."""

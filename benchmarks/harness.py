@@ -1,0 +1,113 @@
+"""Starting each measurement in a fresh process, with a cache that is empty or kept."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import bayesformula as bf
+from benchmarks.cases import Case
+from benchmarks.with_ours import arguments
+
+ROOT = Path(__file__).parents[1]
+CORES = len(os.sched_getaffinity(0))
+PATIENCE = 600
+
+type Measured = dict[str, Any]
+
+
+class Harness:
+    """Runs jobs in ``folder``. Stan's are skipped unless an ``Rscript`` with cmdstanr is found."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        probe = ["Rscript", "-e", "library(brms); cmdstanr::cmdstan_version()"]
+        self.has_stan = bool(shutil.which("Rscript")) and (
+            subprocess.run(probe, capture_output=True, check=False).returncode == 0
+        )
+
+    def job(self, case: Case) -> Measured:
+        """A case with its data on disk, and a compile cache of its own that starts empty."""
+        folder = self.folder / uuid.uuid4().hex
+        folder.mkdir()
+        job = case.job() | {"csv": str(folder / "data.csv"), "pickle": str(folder / "data.pickle")}
+        data = case.data()
+        data.to_pickle(job["pickle"])
+        data.to_csv(job["csv"], index=False)
+        if case.sem is not None:
+            job |= {"stan_data": _stan_data(job), "stan_file": str(ROOT / "benchmarks/cfa.stan")}
+        return job | {"folder": str(folder), "cores": CORES}
+
+    def run(self, tool: str, task: str, job: Measured, **details: Any) -> Measured | None:
+        """What one tool measures: None if it is absent, and ``stopped`` if it takes too long."""
+        if tool == "stan" and not self.has_stan:
+            return None
+        print(tool, task, job["formula"][:60], file=sys.stderr, flush=True)
+        folder = Path(job["folder"])
+        order, output = folder / "job.json", folder / "result.json"
+        order.write_text(
+            json.dumps(job | details | {"tool": tool, "task": task, "output": str(output)})
+        )
+        program = [sys.executable, "-m", "benchmarks.worker"]
+        if tool == "stan":
+            program = ["Rscript", str(ROOT / "benchmarks/stan.R")]
+        caches = {
+            "BAYESFORMULA_CACHE": str(folder / "ours"),
+            "PYTENSOR_FLAGS": f"base_compiledir={folder / tool}",
+            "MPLBACKEND": "Agg",
+        }
+        with (folder / "log").open("w+") as log:
+            process = subprocess.Popen(
+                [*program, order],
+                cwd=ROOT,
+                env=os.environ | caches,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+            try:
+                failed = process.wait(PATIENCE)
+            except subprocess.TimeoutExpired:
+                return {"stopped": True}
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGKILL)
+        if failed:
+            raise RuntimeError(f"{tool} failed at {task}:\n{(folder / 'log').read_text()[-3000:]}")
+        return json.loads(output.read_text())
+
+
+def _stan_data(job: Measured) -> Measured:
+    """The inputs of ``cfa.stan``, with the scales of our own prior table."""
+    given = arguments(job)
+    table = bf.get_prior(**given)
+    scales = {
+        p.name: r.arguments[-1] for p, r in zip(table.parameters, table.resolve(), strict=True)
+    }
+    lines = (line.replace(" ", "").split("=~") for line in job["formula"].split(";"))
+    factors = {name: items.split("+") for name, items in lines}
+    pairs = [(name, item) for name, items in factors.items() for item in items]
+    items = [item for _, item in pairs]
+    markers = [items.index(own[0]) + 1 for own in factors.values()]
+    return {
+        "n": len(given["data"]),
+        "p": len(items),
+        "k": len(factors),
+        "S": np.cov(given["data"][items].T).tolist(),
+        "factor_of": [list(factors).index(name) + 1 for name, _ in pairs],
+        "markers": markers,
+        "others": [k + 1 for k in range(len(items)) if k + 1 not in markers],
+        "standardised": int("std_lv" in job["sem"]),
+        "minor": int("minor_factors" in job["sem"]),
+        "loading_scale": [scales.get(f"{name}=~{item}", 1) for name, item in pairs],
+        "sigma_scale": [scales[f"{item}~~{item}"] for item in items],
+        "sd_scale": [scales.get(f"{name}~~{name}", 1) for name in factors],
+        "eta": scales["{}~~{}".format(*factors)],
+    }

@@ -1,0 +1,64 @@
+"""The project's checks and builds. ``nox`` alone runs what CI runs."""
+
+import nox
+
+nox.options.default_venv_backend = "uv"
+nox.options.reuse_venv = "yes"
+nox.options.sessions = ["ruff", "mypy", "imports", "tests", "docs"]
+
+PROJECT = nox.project.load_toml("pyproject.toml")
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    session.install("-e", ".", *nox.project.dependency_groups(PROJECT, *groups))
+
+
+@nox.session
+def quickstart(session: nox.Session) -> None:
+    """Fit a regression and a CFA, and save their plots in output/."""
+    install(session)
+    session.run("python", "vignettes/quickstart.py", env={"MPLBACKEND": "Agg"})
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the tests and the docstrings' examples."""
+    install(session, "test")
+    threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    session.run("pytest", "-n", "auto", "--dist", "loadfile", *session.posargs, env=threads)
+
+
+@nox.session
+def ruff(session: nox.Session) -> None:
+    """Lint and check the formatting of all code."""
+    session.install(*nox.project.dependency_groups(PROJECT, "ruff"))
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+
+
+@nox.session
+def mypy(session: nox.Session) -> None:
+    """Check the source's types."""
+    install(session, "types")
+    session.run("mypy")
+
+
+@nox.session
+def imports(session: nox.Session) -> None:
+    """Check that imports point one way."""
+    session.install("import-linter")
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session
+def docs(session: nox.Session) -> None:
+    """Build the manual into docs/_build, executing the vignettes."""
+    install(session, "docs")
+    session.run("sphinx-build", "-W", "--keep-going", "-E", "docs", "docs/_build")
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Time the package beside its peers. Name sections after ``--`` to run only those."""
+    install(session)
+    session.run("python", "-m", "benchmarks", *session.posargs)

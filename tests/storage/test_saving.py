@@ -1,0 +1,181 @@
+import errno
+import shutil
+from pathlib import Path
+
+import arviz as az
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import bayesformula as bf
+from tests.storage.examples import examples, simulated, small_fit
+
+DATA = simulated()
+RELEASED = sorted(Path(__file__).parent.glob("format*/*.nc"))
+
+
+def fit(file, formula="time ~ x + half", data=DATA, **options):
+    return bf.fit(formula, data, file=file, **{"seed": 1, "progress": False} | options)
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    path = tmp_path_factory.mktemp("fits") / "new folder" / "fit"
+    fit(path)
+    return path
+
+
+@pytest.fixture
+def saved(original, tmp_path):
+    return Path(shutil.copy(original, tmp_path))
+
+
+@pytest.mark.parametrize("name", examples())
+def test_a_loaded_fit_is_the_saved_one(name, tmp_path):
+    fresh = small_fit(name)
+    fresh.save(tmp_path / "fit.nc")
+    loaded = bf.load(tmp_path / "fit.nc")
+    assert str(loaded) == str(fresh)
+    assert str(loaded.prior_summary()) == str(fresh.prior_summary())
+    assert loaded.idata.identical(fresh.idata)
+    pd.testing.assert_frame_equal(loaded.draws(), fresh.draws(), check_exact=True)
+    for rows in [DATA[:5]] if name == "summary_data" else [DATA[:5], None]:
+        xr.testing.assert_identical(loaded.posterior_predict(rows), fresh.posterior_predict(rows))
+    for group, stored in az.from_netcdf(tmp_path / "fit.nc").children.items():
+        if group != "bayesformula":
+            xr.testing.assert_equal(stored.to_dataset(), fresh.idata[group].to_dataset())
+
+
+@pytest.mark.filterwarnings("ignore::bayesformula.errors.BayesFormulaWarning")
+@pytest.mark.parametrize("path", RELEASED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_every_released_format_opens_whole(path):
+    loaded = bf.load(path)
+    group = "prior" if path.stem == "prior_only" else "posterior"
+    stored = xr.load_dataset(path, group=group, engine="h5netcdf")
+    xr.testing.assert_equal(loaded.idata[group].to_dataset(), stored)
+    # The stored values must still mean what they did: the model derives them from theta again.
+    result = loaded._result
+    derived = result.model.scalars(result.priors, result.draws.theta, result.draws.effects)
+    for name, values in result.draws.scalars.items():
+        np.testing.assert_allclose(derived[name], values, atol=1e-12)
+    assert "Draws: 40" in str(loaded)
+    assert np.isfinite(loaded.posterior_predict(DATA[:5])).all()
+    assert list(loaded.update(progress=False).draws()) == list(loaded.draws())
+
+
+def test_each_kind_of_model_has_a_file_of_format_1():
+    assert {path.stem for path in RELEASED if path.parent.name == "format1"} == set(examples())
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2020", periods=60, tz="UTC"),
+        pd.MultiIndex.from_product([range(30), ["a", "b"]]),
+        pd.Index([7] * 60, name="x"),
+        pd.Index([1, "a"] * 30),
+    ],
+    ids=["dates", "levels", "repeated", "mixed"],
+)
+def test_any_row_labels_can_be_saved(index, tmp_path):
+    fresh = fit(tmp_path / "fit", data=DATA.set_axis(index))
+    loaded = bf.load(tmp_path / "fit")
+    np.testing.assert_array_equal(loaded.posterior_epred(), fresh.posterior_epred())
+    assert loaded.idata.observed_data.sizes == {"obs": 60}
+
+
+@pytest.mark.filterwarnings("error::bayesformula.errors.BayesFormulaWarning")
+@pytest.mark.parametrize(
+    "change",
+    [{}, {"data": DATA.assign(v0=0)}, {"cores": 1}, {"data": DATA[DATA.columns[::-1]]}],
+    ids=["nothing", "an unused column", "cores", "column order"],
+)
+def test_the_same_fit_is_reused(saved, change):
+    before = saved.stat()
+    assert fit(saved, **change).draws().equals(bf.load(saved).draws())
+    assert saved.stat().st_ino == before.st_ino
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"prior": bf.prior("normal(0, 1)", coef="x")}, "the prior on b_x"),
+        ({"prior": bf.prior("", coef="x", lb=0)}, "the prior on b_x"),
+        ({"data": DATA.assign(x=DATA["x"] + 1e-9)}, r"the data \(x\)"),
+        ({"data": DATA[1:]}, "60 rows to 59"),
+        ({"data": DATA.assign(half=DATA["half"].cat.rename_categories(["y", "a"]))}, "half"),
+        ({"data": DATA.assign(half=DATA["half"].cat.reorder_categories(["a", "z"]))}, "half"),
+        ({"formula": "time ~ x"}, "the model"),
+        ({"family": "lognormal"}, "the model"),
+        ({"seed": 2}, r"seed \(1 to 2\)"),
+        ({"target_accept": 0.9}, "target_accept"),
+        ({"sample_prior": "only", "prior": bf.prior("normal(0, 1)")}, "sample_prior"),
+    ],
+)
+def test_any_change_refits_and_says_so(saved, change, message):
+    with pytest.warns(bf.BayesFormulaWarning, match=f"Refitting.*{message}"):
+        refitted = fit(saved, **change)
+    assert refitted.draws().equals(fit(None, **change).draws())
+    assert bf.load(saved).draws().equals(refitted.draws())
+
+
+def newer(path):
+    with h5py.File(path, "r+") as file:
+        file.attrs["bayesformula_format"] = 99
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: path.write_text("time,x\n1,2\n"), "not a bayesformula fit"),
+        (lambda path: h5py.File(path, "w").close(), "not a bayesformula fit"),
+        (lambda path: path.write_bytes(path.read_bytes()[:50_000]), "truncated"),
+        (newer, "format 99"),
+    ],
+)
+def test_other_files_are_refused_and_left_alone(saved, spoil, message):
+    good = bf.load(saved)
+    spoil(saved)
+    content = saved.read_bytes()
+    for attempt in (bf.load, fit, good.save):
+        with pytest.raises(bf.StorageError, match=message):
+            attempt(saved)
+    assert saved.read_bytes() == content
+
+
+def test_a_flipped_bit_is_refused_or_harmless(saved):
+    content, expected = saved.read_bytes(), bf.load(saved).draws()
+    refused = 0
+    for place in np.random.default_rng(0).integers(len(content), size=40):
+        saved.write_bytes(content[:place] + bytes([content[place] ^ 4]) + content[place + 1 :])
+        try:
+            assert bf.load(saved).draws().equals(expected)
+        except bf.StorageError:
+            refused += 1
+    assert refused
+
+
+def test_a_full_disk_loses_neither_the_old_fit_nor_the_new(saved, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    content = saved.read_bytes()
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.warns(bf.BayesFormulaWarning, match="No space left|Refitting"):
+        new = fit(saved, seed=2)
+    with pytest.raises(bf.StorageError, match="No space left"):
+        new.save(saved)
+    assert list(saved.parent.iterdir()) == [saved]
+    assert saved.read_bytes() == content
+
+
+def test_a_file_cannot_smuggle_code_into_its_formula(saved):
+    with h5py.File(saved, "r+") as file:
+        manifest = file["bayesformula/manifest"][()].tobytes()
+        del file["bayesformula/manifest"]
+        changed = manifest.replace(b"time ~ x", b"time ~ __import__('os').getpid()")
+        file["bayesformula/manifest"] = np.frombuffer(changed, np.uint8)
+    with pytest.raises(bf.SpecificationError):
+        bf.load(saved)

@@ -1,0 +1,141 @@
+import multiprocessing
+import os
+import signal
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import bayesformula as bf
+from bayesformula.posterior.refits import Failure, run_all
+
+SLEEP = bf.datasets.load("sleepstudy")
+SAMPLES = [SLEEP.sample(90, random_state=k) for k in range(6)]
+QUICK = {"seed": 1, "progress": False}
+SHORT = {"chains": 2, "draws": 200, **QUICK}
+SPAWN = multiprocessing.get_context("spawn")
+PROPER = [
+    bf.prior("normal(0, 0.05)"),
+    bf.prior("normal(5.5, 0.3)", "Intercept"),
+    bf.prior("normal(0, 0.3)", "sigma"),
+]
+
+
+class Fatal(pd.DataFrame):
+    """Data that kills the first worker to receive it."""
+
+    def __reduce_ex__(self, protocol):
+        return _arrive, (pd.DataFrame(self), self.attrs["flag"], os.getpid())
+
+
+def _arrive(data, flag, parent):
+    if os.getpid() == parent:  # Dask's scheduler, which passes it on.
+        data = Fatal(data)
+        data.attrs["flag"] = flag
+    elif not flag.exists():
+        flag.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return data
+
+
+def study(executor, flag=None):
+    datasets = list(SAMPLES)
+    if flag:
+        datasets[3] = Fatal(datasets[3])
+        datasets[3].attrs["flag"] = flag
+    return bf.fit_many("Reaction ~ Days", datasets, executor=executor, **QUICK).draws()
+
+
+@pytest.fixture(scope="module")
+def serial():
+    with ThreadPoolExecutor(1) as one:
+        return study(one)
+
+
+def test_threads_give_the_serial_results(serial):
+    assert study(None).equals(serial)
+
+
+def test_a_process_pool_gives_them_though_a_worker_is_killed(serial, tmp_path):
+    with ProcessPoolExecutor(2, mp_context=SPAWN) as pool:
+        assert study(pool, tmp_path / "killed").equals(serial)
+    assert (tmp_path / "killed").exists()
+
+
+def test_dask_gives_them_though_a_worker_is_killed(serial, tmp_path):
+    from dask.distributed import Client, LocalCluster
+
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(host="127.0.0.1", **options) as cluster, Client(cluster) as client:
+        assert study(client, tmp_path / "killed").equals(serial)
+    assert (tmp_path / "killed").exists()
+
+
+def test_a_task_that_always_kills_its_worker_loses_no_other():
+    tasks = [partial(abs, -1), partial(os._exit, 1), partial(abs, -3)]
+    with ProcessPoolExecutor(1, mp_context=SPAWN) as pool:
+        first, fatal, last = run_all(tasks, executor=pool, progress=False)
+    assert (first, type(fatal), last) == (1, Failure, 3)
+
+
+def test_a_failed_fit_is_reported_and_the_others_kept(serial):
+    with pytest.warns(bf.BayesFormulaWarning, match="1 of 3 fits failed"):
+        fits = bf.fit_many("Reaction ~ Days", [SAMPLES[0], SLEEP[["Days"]], SAMPLES[2]], **QUICK)
+    assert "Reaction" in fits.failures[1]
+    np.testing.assert_array_equal(fits[2].draws(), serial.loc[2])
+    with pytest.raises(bf.SpecificationError, match="Dyas"):
+        bf.fit_many("Reaction ~ Dyas", SAMPLES[:2], **QUICK)
+
+
+def test_pooling_follows_rubins_rules():
+    pooled = bf.fit_many("Reaction ~ Days", SAMPLES, **QUICK).pool().loc["b_Days"]
+    lines = [stats.linregress(data["Days"], data["Reaction"]) for data in SAMPLES]
+    slopes, within = [line.slope for line in lines], np.mean([line.stderr**2 for line in lines])
+    between = np.var(slopes, ddof=1) * (1 + 1 / 6)
+    assert pooled["mean"] == pytest.approx(np.mean(slopes), abs=0.05)
+    assert pooled["sd"] == pytest.approx(np.sqrt(within + np.var(slopes)), rel=0.04)
+    assert pooled["fmi"] == pytest.approx(between / (between + within), abs=0.03)
+
+
+def test_calibration_passes_and_catches_a_wrong_prior():
+    calibrate = partial(bf.calibrate, "Reaction ~ Days", SLEEP[:20], "lognormal", PROPER, **SHORT)
+    assert calibrate(simulations=100).passed
+    wrong = calibrate(simulations=100, truth=bf.prior("normal(0.15, 0.05)"))
+    assert not wrong.to_frame().loc["b_Days", "passed"]
+    assert "FAILED for" in str(wrong)
+    assert len(wrong.plot().axes) == 4
+
+
+def test_calibration_passes_for_a_cfa():
+    tests = bf.datasets.load("holzinger_swineford")[:100]
+    priors = [bf.prior("normal(1, 0.3)", "loading")]
+    priors += [bf.prior("gamma(10, 12)", class_) for class_ in ("sigma", "sd")]
+    assert bf.calibrate(
+        "f =~ x1 + x2 + x3 + x4", tests, prior=priors, simulations=60, **SHORT
+    ).passed
+
+
+def test_leaving_out_each_subject_matches_the_closed_form():
+    flat = [bf.prior("flat", "Intercept"), bf.prior("constant(50)", "sigma")]
+    data = SLEEP.assign(Days=SLEEP["Days"].where(SLEEP.index != 3)).set_axis([0] * 180)
+    fit = bf.fit("Reaction ~ Days", data, prior=flat, **QUICK)
+    used, expected = data.dropna(), []
+    for subject, held in used.groupby("Subject"):
+        rest = used[used["Subject"] != subject]
+        x, new = (np.column_stack([np.ones(len(d)), d["Days"]]) for d in (rest, held))
+        inverse = np.linalg.inv(x.T @ x)
+        spread = 50 * np.sqrt(1 + ((new @ inverse) * new).sum(axis=1))
+        centre = new @ inverse @ x.T @ rest["Reaction"].to_numpy()
+        expected += list(stats.norm.logpdf(held["Reaction"], centre, spread))
+    result = fit.kfold(18, group="Subject", progress=False)
+    np.testing.assert_allclose(result.elpd_i, expected, atol=0.03)
+
+
+def test_unseen_groups_are_harder_to_predict_than_unseen_rows():
+    fit = bf.fit("Reaction ~ Days + (1 | Subject)", SLEEP, **QUICK)
+    by_row = fit.kfold(progress=False)
+    assert by_row.elpd == pytest.approx(fit.loo().elpd, abs=8)
+    assert fit.kfold(6, group="Subject", progress=False).elpd < by_row.elpd - 40
