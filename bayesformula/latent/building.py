@@ -46,9 +46,7 @@ def build(sem: SEM, roles: Roles, sample: Sample, *, has_means: bool = True) -> 
     intervals, inequalities = bounds_of(sem.parsed, drafts, entries, owners, definitions)
     if sem.std_lv == "total":
         _standardise_paths(entries, intervals)
-    suggested = signs.distinct_markers(
-        roles.indicators, roles.endogenous, sample.groups[0].covariance
-    )
+    suggested = signs.distinct_markers(roles.indicators, roles.endogenous, sample.groups[0])
     markers = signs.markers_of(
         entries, owners, intervals, roles.latent, sem.markers or {}, suggested
     )

@@ -25,9 +25,10 @@ def definitions_of(syntax: Syntax, labels: Collection[str]) -> dict[str, Node]:
                 name.span.pointing(f"{name.name!r} is already a label or is defined twice.")
             )
     known = dict.fromkeys([*labels, *written])
-    for statement in (*syntax.all(Definition), *syntax.all(Constraint)):
-        for use in arithmetic.names(statement.expression):
-            check_label(use, known)
+    for statement in syntax.statements:
+        if isinstance(statement, Definition | Constraint):
+            for use in arithmetic.names(statement.expression):
+                check_label(use, known)
     needs = {
         name: [use.name for use in arithmetic.names(each.expression) if use.name in written]
         for name, each in written.items()

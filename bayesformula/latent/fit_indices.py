@@ -13,7 +13,7 @@ from bayesformula.arrays import Floats
 from bayesformula.errors import DataError
 from bayesformula.latent.effects import conjugate_residuals
 from bayesformula.latent.moments import MINOR, Moments, minor_pairs, pieces
-from bayesformula.latent.predict import simulate_rows
+from bayesformula.latent.predict import affordable, simulate_rows, thinned
 from bayesformula.latent.sample import GroupSample, Pattern
 from bayesformula.latent.statistics import own_kinship
 from bayesformula.posterior.model import Values
@@ -21,9 +21,6 @@ from bayesformula.posterior.model import Values
 if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
 
-# Each pattern of missing values costs an inverse for each draw, and each replicate its rows.
-_MOST_INVERSES = 100_000
-_LEAST_DRAWS = 200
 _REPLICATES = 1000
 
 
@@ -32,8 +29,7 @@ def fit_indices(model: "LatentModel", values: Values, rng: np.random.Generator) 
     groups = model.sample.groups
     if any(group.nobs <= group.width for group in groups):
         raise DataError("Fit indices need more rows than variables, in every group.")
-    values = _thinned(values, _MOST_INVERSES // max(len(group.patterns) for group in groups))
-    values = _with_population(model, values, rng)
+    values = _with_population(model, affordable(model, values), rng)
     structural = {name: draws for name, draws in values.items() if name != MINOR}
     statistic, centres = _likelihood_ratios(model, structural)
     srmr = sum(
@@ -42,7 +38,7 @@ def fit_indices(model: "LatentModel", values: Values, rng: np.random.Generator) 
     )
     found = {"srmr": np.array([srmr / model.sample.nobs])}
     if model.sample.clusters:
-        return {"ppp": _simulated_ppp(model, _thinned(values, _REPLICATES), rng), **found}
+        return {"ppp": _simulated_ppp(model, thinned(values, _REPLICATES), rng), **found}
     observed = _likelihood_ratios(model, values)[0] if MINOR in values else statistic
     replicated = sum(_replicated(model, group, len(observed), rng) for group in groups)
     at_centre = sum(
@@ -54,11 +50,6 @@ def fit_indices(model: "LatentModel", values: Values, rng: np.random.Generator) 
     found |= {name: values[name] for name in model.partable.hyperparameters if name == "rmse"}
     order = ("ppp", "brmsea", "bcfi", "btli", "srmr", "rmse", "chisq", "df", "pd")
     return {name: found[name] for name in order if name in found}
-
-
-def _thinned(values: Values, most: int) -> Values:
-    step = -(-len(next(iter(values.values()))) // max(most, _LEAST_DRAWS))
-    return {name: draws[::step] for name, draws in values.items()}
 
 
 def _with_population(model: "LatentModel", values: Values, rng: np.random.Generator) -> Values:
@@ -172,9 +163,13 @@ def _approximate_fit(model: "LatentModel", statistic: Floats, at_centre: float) 
     effective = statistic.mean() - at_centre
     counted = len(table.owners) + sum(entry.kind == "cross" for entry in table.entries)
     moments = sum(_moment_count(model, group) for group in sample.groups)
-    freedom = moments - min(effective, counted)
-    chisq = statistic - effective
-    found = {"chisq": chisq, "df": np.array([max(freedom, 0)]), "pd": np.array([effective])}
+    if table.minor_factors:
+        # The draws' spread is then far from what the likelihood ratio allows for.
+        found, freedom = {"chisq": np.array([at_centre])}, moments - counted
+    else:
+        found = {"chisq": statistic - effective, "pd": np.array([effective])}
+        freedom = moments - min(effective, counted)
+    chisq, found["df"] = found["chisq"], np.array([max(freedom, 0.0)])
     if counted >= moments and freedom < 1:
         return found | {"brmsea": np.zeros(1), "bcfi": np.ones(1), "btli": np.ones(1)}
     baseline = sum(_ratio(group, *_independence(model, group))[0] for group in sample.groups)
@@ -190,10 +185,7 @@ def _approximate_fit(model: "LatentModel", statistic: Floats, at_centre: float) 
 
 def _independence(model: "LatentModel", group: GroupSample) -> tuple[Floats, Floats]:
     """The best moments in which the endogenous variables are unrelated to all others."""
-    means, variances = group.means, np.diag(group.covariance)
-    if not group.is_complete:
-        assert group.values is not None
-        means, variances = np.nanmean(group.values, axis=0), np.nanvar(group.values, axis=0)
+    means, variances = group.marginals
     covariance, given = np.diag(variances), slice(len(model.partable.endogenous), None)
     covariance[given, given] = group.covariance[given, given]
     return means[None], covariance[None]

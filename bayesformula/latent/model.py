@@ -63,8 +63,8 @@ class LatentModel(Model):
             names = list(self.roles.observed)
             matrices = [each.matrix.loc[names, names] for each in self._summaries.values()]
             self.data = pd.concat(matrices, ignore_index=True)
-        has_means = all(each.means is not None for each in (self._summaries or {}).values())
-        built = build(sem, self.roles, self.sample, has_means=has_means)
+        self.has_means = all(each.means is not None for each in (self._summaries or {}).values())
+        built = build(sem, self.roles, self.sample, has_means=self.has_means)
         self.partable = built.table
         self.parameters = parameters_of(built.table, built.intervals, sem.cluster)
         self.blocks = tuple(correlation_blocks(built.table))

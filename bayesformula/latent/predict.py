@@ -9,7 +9,7 @@ from bayesformula import frames
 from bayesformula.arrays import Floats, Integers
 from bayesformula.errors import DataError, SpecificationError, check_array_size, listing
 from bayesformula.latent import prepare
-from bayesformula.latent.effects import conjugate_residuals
+from bayesformula.latent.effects import prior_residuals
 from bayesformula.latent.moments import MINOR, Moments, pieces
 from bayesformula.latent.sample import Clusters, Sample
 from bayesformula.latent.statistics import own_kinship
@@ -17,6 +17,9 @@ from bayesformula.posterior.model import Axes, Values
 
 if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
+
+_MOST_INVERSES = 100_000
+_LEAST_DRAWS = 200
 
 
 def refuse_options(options: Mapping[str, Any]) -> None:
@@ -34,6 +37,11 @@ def sample_for(model: "LatentModel", data: Any, *, needs_responses: bool = True)
         return model.sample
     if data is None or prepare.summaries_of(data):
         raise DataError("This needs rows of data, and a Covariance has none. Pass newdata.")
+    if not model.has_means:
+        raise DataError(
+            "New rows are placed by the fitted means, and this fit's Covariance had none. "
+            "Fit to Covariance(matrix, nobs, means)."
+        )
     sem, roles, table = model.sem, model.roles, model.partable
     names = table.observed if needs_responses else table.exogenous
     columns = [part for name in names for part in roles.parts(name)]
@@ -98,7 +106,8 @@ def simulate_rows(
     table, width = model.partable, len(model.partable.endogenous)
     shape = len(next(iter(values.values()))), len(sample.index), width
     check_array_size(int(np.prod(shape)), "The predictions", "Ask for fewer draws or rows.")
-    values = with_minor_residuals(model, values, rng)
+    if table.minor_factors == "wb":
+        values = {**values, MINOR: prior_residuals(model, values, rng)}
     simulated, places, first = np.full(shape, np.nan), places_of(sample), 0
     mixing = _cluster_mixing(sample.clusters)
     with np.errstate(all="ignore"):
@@ -120,11 +129,16 @@ def simulate_rows(
     return simulated
 
 
-def with_minor_residuals(model: "LatentModel", values: Values, rng: np.random.Generator) -> Values:
-    """Add the population covariance that ``"wb"`` integrates out, drawn given the data."""
-    if model.partable.minor_factors != "wb":
-        return values
-    return {**values, MINOR: conjugate_residuals(model, values, rng)}
+def thinned(values: Values, most: int) -> Values:
+    """Evenly spaced draws: at most ``most``, unless that would be very few."""
+    step = -(-len(next(iter(values.values()))) // max(most, _LEAST_DRAWS))
+    return {name: draws[::step] for name, draws in values.items()}
+
+
+def affordable(model: "LatentModel", values: Values) -> Values:
+    """Fewer draws where there are many patterns of missing values, as each costs an inverse."""
+    patterns = max(len(group.patterns) for group in model.sample.groups)
+    return values if patterns == 1 else thinned(values, _MOST_INVERSES // patterns)
 
 
 def root(covariances: Floats) -> Floats:

@@ -119,8 +119,8 @@ def _check(roles: Roles) -> None:
                 roles.spans[name].pointing("Interactions with a factor are not fitted.")
             )
     for relation in roles.relations:
-        for name in (relation.lhs, relation.rhs):
-            if relation.op == "~RF~" and name.name in roles.latent:
+        for side in (relation.lhs, relation.rhs):
+            if relation.op == "~RF~" and side.name in roles.latent:
                 raise UnsupportedError(
-                    name.span.pointing("Random effects are fitted on observed variables only.")
+                    side.span.pointing("Random effects are fitted on observed variables only.")
                 )

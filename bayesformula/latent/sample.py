@@ -1,5 +1,6 @@
 """A latent model's data as numbers: rows or moments, group by group."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayesformula.arrays import Floats, Integers
+from bayesformula.errors import check_array_size
 
 _EM_STEPS = 500
-_EM_TOLERANCE = 1e-8
+_EM_TOLERANCE = 1e-7
+_EM_CELLS = 500_000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -67,10 +70,17 @@ class GroupSample:
         return self._saturated[1]
 
     @cached_property
+    def marginals(self) -> tuple[Floats, Floats]:
+        """Each variable's mean and variance over the rows that have it."""
+        if self.is_complete or self.values is None:
+            return self.means, np.diag(self.covariance)
+        return np.nanmean(self.values, axis=0), np.nanvar(self.values, axis=0)
+
+    @cached_property
     def _saturated(self) -> tuple[Floats, Floats]:
         if self.is_complete:
             return self.patterns[0].means, self.patterns[0].covariance
-        return saturated_moments(self.patterns, self.width)
+        return saturated_moments(self)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -122,6 +132,11 @@ def patterns_of(values: Floats) -> tuple[Pattern, ...]:
     packed = np.ascontiguousarray(np.packbits(absent, axis=1))
     _, codes = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    check_array_size(
+        len(members) * values.shape[1] ** 2,
+        f"The moments of {len(members):,} patterns of missing values",
+        'Use fewer rows or variables, or missing="listwise".',
+    )
     present = [np.flatnonzero(~absent[rows[0]]) for rows in members]
     return tuple(
         _pattern(values[np.ix_(rows, columns)], columns, rows)
@@ -135,36 +150,47 @@ def _pattern(values: Floats, present: Integers, rows: Integers) -> Pattern:
     return Pattern(present, len(rows), means, centred.T @ centred / len(rows), rows)
 
 
-def saturated_moments(patterns: tuple[Pattern, ...], width: int) -> tuple[Floats, Floats]:
+def saturated_moments(group: GroupSample) -> tuple[Floats, Floats]:
     """The normal maximum-likelihood means and covariance of incomplete rows, by EM."""
-    counts = np.array([pattern.nobs for pattern in patterns], dtype=float)
-    seen = np.zeros((len(patterns), width))
-    centres = np.zeros((len(patterns), width))
-    spreads = np.zeros((len(patterns), width, width))
-    for place, pattern in enumerate(patterns):
-        seen[place, pattern.present] = 1
-        centres[place, pattern.present] = pattern.means
-        spreads[place][np.ix_(pattern.present, pattern.present)] = pattern.covariance
-    totals = counts @ seen
-    origin = counts @ centres / totals
-    centres = (centres - origin) * seen
-    scale = np.sqrt(counts @ (np.einsum("kii->ki", spreads) + centres**2) / totals)
-    centres /= scale
-    spreads /= np.outer(scale, scale)
-
-    identity, weights = np.eye(width), counts / counts.sum()
-    both = seen[:, :, None] * seen[:, None, :]
-    means, covariance = np.zeros(width), identity
+    origin, variances = group.marginals
+    scale, step = np.sqrt(variances), max(1, _EM_CELLS // group.width**2)
+    batches = [
+        _Batch(group.patterns[first : first + step], origin, scale)
+        for first in range(0, len(group.patterns), step)
+    ]
+    means, covariance = np.zeros(group.width), np.eye(group.width)
     for _ in range(_EM_STEPS):
-        # Padding with the identity lets all patterns be inverted at once.
-        padded = np.where(both, covariance + 1e-10 * identity, identity)
-        slopes = covariance @ (np.linalg.inv(padded) * both)
-        filled = means + np.einsum("kij,kj->ki", slopes, centres - means)
-        within = slopes @ (spreads @ slopes.mT - covariance) + covariance
-        before, means = np.append(means, covariance), weights @ filled
-        between = (filled - means).T * weights @ (filled - means)
-        covariance = np.tensordot(weights, within, 1) + between
+        sums, squares = zip(*(batch.expected(means, covariance) for batch in batches), strict=True)
+        before, means = np.append(means, covariance), sum(sums) / group.nobs
+        covariance = sum(squares) / group.nobs - np.outer(means, means)
         covariance = (covariance + covariance.T) / 2
         if np.abs(np.append(means, covariance) - before).max() < _EM_TOLERANCE:
             break
     return origin + scale * means, covariance * np.outer(scale, scale)
+
+
+class _Batch:
+    """Some patterns' standardised statistics, padded with zeros to one width."""
+
+    def __init__(self, patterns: Sequence[Pattern], origin: Floats, scale: Floats) -> None:
+        shape = len(patterns), len(scale)
+        self._counts = np.array([pattern.nobs for pattern in patterns], dtype=float)
+        self._seen, self._centres = np.zeros(shape, dtype=bool), np.zeros(shape)
+        self._spreads = np.zeros((*shape, len(scale)))
+        for place, pattern in enumerate(patterns):
+            self._seen[place, pattern.present] = True
+            self._centres[place, pattern.present] = pattern.means - origin[pattern.present]
+            self._spreads[place][np.ix_(pattern.present, pattern.present)] = pattern.covariance
+        self._centres /= scale
+        self._spreads /= np.outer(scale, scale)
+
+    def expected(self, means: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+        """The expected sums and cross-products of the completed rows."""
+        identity, both = np.eye(len(means)), self._seen[:, :, None] & self._seen[:, None, :]
+        # Padding with the identity lets all patterns be inverted at once.
+        padded = np.where(both, covariance + 1e-10 * identity, identity)
+        slopes = covariance @ (np.linalg.inv(padded) * both)
+        filled = means + np.einsum("kij,kj->ki", slopes, self._centres - means)
+        within = slopes @ (self._spreads @ slopes.mT - covariance) + covariance
+        between = filled.T * self._counts @ filled
+        return self._counts @ filled, np.tensordot(self._counts, within, 1) + between

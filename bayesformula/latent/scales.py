@@ -12,7 +12,7 @@ from bayesformula.latent.sample import Sample
 
 def variable_scales(table: ParameterTable, sample: Sample) -> Floats:
     """A rough SD of every variable, groups by variables. Observed ones pool the groups."""
-    pooled = sum(group.nobs * np.diag(group.covariance) for group in sample.groups)
+    pooled = sum(group.nobs * group.marginals[1] for group in sample.groups)
     scales = np.full((len(table.groups), len(table.variables)), np.nan)
     scales[:, : len(table.observed)] = np.sqrt(pooled / (sample.nobs - len(sample.groups)))
     # Each rule may build on any other, and an earlier one takes precedence.
@@ -83,7 +83,9 @@ def intercept_reach(table: ParameterTable, sample: Sample, scales: Floats) -> Fl
     """How many of its own SDs from zero each variable's intercept may plausibly lie."""
     width, index = len(table.observed), table.index
     distance = np.zeros(len(table.variables))
-    distance[:width] = np.abs([group.means for group in sample.groups]).max(0) / scales[0, :width]
+    distance[:width] = (
+        np.abs([group.marginals[0] for group in sample.groups]).max(0) / scales[0, :width]
+    )
     paths = {
         (index[entry.outcome], index[entry.predictor])
         for entry in table.entries

@@ -8,7 +8,7 @@ import numpy as np
 from bayesformula.arrays import Floats, Integers
 from bayesformula.errors import check_array_size
 from bayesformula.latent.moments import Moments, pieces
-from bayesformula.latent.predict import root
+from bayesformula.latent.predict import affordable, root
 from bayesformula.latent.sample import Sample
 from bayesformula.latent.statistics import own_kinship
 from bayesformula.posterior.model import Values
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 def score_moments(model: "LatentModel", values: Values, sample: Sample) -> tuple[Floats, Floats]:
     """The posterior means and SDs, as the sample's rows by factors."""
     means, sds = np.empty((2, sample.nobs, len(model.partable.latent)))
+    values = affordable(model, values)
     for places, rows, weights, covariances in _regressions(model, values, sample):
         centre = weights.mean(axis=0)
         deviations = (weights - centre).transpose(1, 0, 2)

@@ -4,15 +4,15 @@ A set of reversals is a bit for each factor in each group. It negates an entry t
 number of reversed factors, so fixed and equated values are linear equations modulo 2.
 """
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from bayesformula.arrays import Floats
 from bayesformula.errors import SpecificationError
 from bayesformula.latent.bounds import Interval
 from bayesformula.latent.partable import Entry, Marker
+from bayesformula.latent.sample import GroupSample
 
 
 def markers_of(
@@ -112,24 +112,23 @@ def _candidates(
 
 
 def distinct_markers(
-    indicators: Mapping[str, Sequence[str]], observed: Sequence[str], covariance: Floats
+    indicators: Mapping[str, Sequence[str]], observed: Sequence[str], group: GroupSample
 ) -> dict[str, str]:
     """Where factors list the same indicators from the same first one, a marker for each.
 
     They are the indicators that lie furthest apart in the leading principal components, given
     to the factors in the order written.
     """
-    counts = Counter((names[0], frozenset(names)) for names in indicators.values())
+    alike = defaultdict(list)
+    for factor, names in indicators.items():
+        alike[names[0], frozenset(names)].append(factor)
     markers: dict[str, str] = {}
-    for (first, shared), count in counts.items():
-        if not 1 < count <= len(shared) or not shared <= set(observed):
+    for factors in alike.values():
+        names, count = indicators[factors[0]], len(factors)
+        if not 1 < count <= len(names) or not set(names) <= set(observed):
             continue
-        factors = [
-            f for f, names in indicators.items() if (names[0], set(names)) == (first, shared)
-        ]
-        names = indicators[factors[0]]
         places = [observed.index(name) for name in names]
-        block = covariance[np.ix_(places, places)]
+        block = group.covariance[np.ix_(places, places)]
         sds = np.sqrt(np.diag(block))
         sizes, axes = np.linalg.eigh(block / np.outer(sds, sds))
         loadings = axes[:, -count:] * np.sqrt(np.abs(sizes[-count:]))

@@ -149,7 +149,7 @@ def _draw(axes: Any, panel: _Panel) -> None:
     axes.text(0.5, 0.99, plain(panel.title), transform=axes.transAxes, ha="center", va="top")
     for (name, line, node), (x, y) in zip(panel.variables, panel.layout.centres, strict=True):
         width, height = node.size
-        outline = {"edgecolor": OBSERVED, "linewidth": 0.9, "zorder": 2}
+        outline: dict[str, Any] = {"edgecolor": OBSERVED, "linewidth": 0.9, "zorder": 2}
         if node.is_round:
             axes.add_patch(Ellipse((x, y), width, height, facecolor=_FACTOR_FILL, **outline))
         else:

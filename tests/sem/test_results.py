@@ -224,3 +224,19 @@ def test_methods_say_when_they_do_not_apply(hs):
         fit("x1 ~ x2", hs, prior=priors, sample_prior="only").standardized()
     with pytest.raises(bf.SpecificationError, match="prior-only"):
         fit(TWO, hs, sample_prior="only").fit_indices()
+
+
+def test_new_rows_need_a_summarys_means(hs):
+    summarised = fit(TWO, bf.Covariance(hs.filter(regex="^x").cov(), len(hs)))
+    with pytest.raises(bf.DataError, match="had none"):
+        summarised.factor_scores(hs)
+
+
+def test_simulated_responses_keep_the_missing_values_and_the_parameters(gappy):
+    model = LatentModel(bf.SEM(f"{TWO}; f ~ grade", group="sex"), gappy)
+    before = model.observed()[0]
+    changed = model.with_observed(np.nan_to_num(2 * before))
+    np.testing.assert_array_equal(changed.observed()[0], 2 * before)
+    np.testing.assert_array_equal(model.with_data(changed.data).observed()[0], 2 * before)
+    np.testing.assert_array_equal(model.observed()[0], before)
+    assert changed.parameters == model.parameters
