@@ -1,8 +1,8 @@
 # %% [markdown]
 # # Confirmatory factor analysis
 #
-# We start with simulated data, where the truth is known, and then fit a classic real data set, where
-# the model is not quite right.
+# We start with simulated data, where the truth is known, and then fit a classic real data set,
+# where the model is not quite right.
 #
 # ## Simulating a questionnaire
 #
@@ -91,8 +91,8 @@ figure = simple.residuals().plot()
 
 # %% [markdown]
 # `x9`, telling straight from curved capitals at speed, shares more with the visual tests than the
-# model allows. That is plausible, so we let it load on both factors. The change came from looking at
-# the data, so it needs confirming in a new sample.
+# model allows. That is plausible, so we let it load on both factors. The change came from looking
+# at the data, so it needs confirming in a new sample.
 
 # %%
 revised = bf.fit(abilities + "visual =~ x9", pupils, seed=1, progress=False)

@@ -41,8 +41,8 @@ figure = strict.path_diagram("priors")
 # unintended loadings within about 0.2 of zero. `markers` names a test that sets each factor's
 # direction.
 #
-# The data alone cannot identify this model, and the fit says so. Here that is the intent: the narrow
-# prior does the work that the zeros did.
+# The data alone cannot identify this model, and the fit says so. Here that is the intent: the
+# narrow prior does the work that the zeros did.
 
 # %%
 everything = bf.SEM(
@@ -70,8 +70,8 @@ loadings(loose)
 
 # %% [markdown]
 # `x9` has the largest cross-loading, on the visual factor. If you expect most cross-loadings to be
-# near zero and a few to be large, `cross_loadings=True` uses a prior of that shape and estimates its
-# width.
+# near zero and a few to be large, `cross_loadings=True` uses a prior of that shape and estimates
+# its width.
 
 # %%
 shrunk = bf.fit(bf.SEM(abilities, std_lv="total", cross_loadings=True), pupils, **quietly)

@@ -1,8 +1,8 @@
 # %% [markdown]
 # # Means, groups and random effects in SEM
 #
-# So far we have modelled covariances. Here the means matter too: we compare two schools on a factor,
-# follow growth over time, and allow for rows that are not independent.
+# So far we have modelled covariances. Here the means matter too: we compare two schools on a
+# factor, follow growth over time, and allow for rows that are not independent.
 
 # %%
 import numpy as np
@@ -17,8 +17,8 @@ shown = ["mean", "sd", "lower", "upper"]
 # ## Comparing groups
 #
 # Holzinger and Swineford's pupils came from two schools. To compare the schools on a factor, the
-# tests must measure it alike in both. We fit four models that share more and more, the last of which
-# exempts one intercept, and ask which predicts a left-out pupil best.
+# tests must measure it alike in both. We fit four models that share more and more, the last of
+# which exempts one intercept, and ask which predicts a left-out pupil best.
 
 # %%
 pupils = bf.datasets.load("holzinger_swineford")
@@ -35,8 +35,8 @@ bf.compare(fits)
 
 # %% [markdown]
 # Sharing every intercept costs accuracy, and freeing that of `x3` wins it back. The first school in
-# the data, Pasteur, has factor means of zero. Names that end in `.g2` belong to Grant-White, so these
-# are the differences between the schools, in the units of `x1` and `x4`.
+# the data, Pasteur, has factor means of zero. Names that end in `.g2` belong to Grant-White, so
+# these are the differences between the schools, in the units of `x1` and `x4`.
 
 # %%
 partial = fits["all but x3"]
@@ -60,8 +60,8 @@ kept = bf.fit(bf.SEM(curves, growth=True), scores, **quietly)
 kept.summary().to_frame().loc[["start~1", "slope~1"], shown].round(2)
 
 # %% [markdown]
-# Incomplete rows are kept by default. Leaving depended only on a score that we saw, so the estimates
-# are sound. Dropping those rows would keep only the better pupils:
+# Incomplete rows are kept by default. Leaving depended only on a score that we saw, so the
+# estimates are sound. Dropping those rows would keep only the better pupils:
 
 # %%
 dropped = bf.fit(bf.SEM(curves, growth=True, missing="listwise"), scores, **quietly)

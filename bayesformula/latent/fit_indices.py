@@ -165,7 +165,7 @@ def _approximate_fit(model: "LatentModel", statistic: Floats, at_centre: float) 
     moments = sum(_moment_count(model, group) for group in sample.groups)
     if table.minor_factors:
         # The draws' spread is then far from what the likelihood ratio allows for.
-        found, freedom = {"chisq": np.array([at_centre])}, moments - counted
+        found, freedom = {"chisq": np.array([at_centre])}, float(moments - counted)
     else:
         found = {"chisq": statistic - effective, "pd": np.array([effective])}
         freedom = moments - min(effective, counted)

@@ -161,8 +161,8 @@ def saturated_moments(group: GroupSample) -> tuple[Floats, Floats]:
     means, covariance = np.zeros(group.width), np.eye(group.width)
     for _ in range(_EM_STEPS):
         sums, squares = zip(*(batch.expected(means, covariance) for batch in batches), strict=True)
-        before, means = np.append(means, covariance), sum(sums) / group.nobs
-        covariance = sum(squares) / group.nobs - np.outer(means, means)
+        before, means = np.append(means, covariance), np.sum(sums, axis=0) / group.nobs
+        covariance = np.sum(squares, axis=0) / group.nobs - np.outer(means, means)
         covariance = (covariance + covariance.T) / 2
         if np.abs(np.append(means, covariance) - before).max() < _EM_TOLERANCE:
             break

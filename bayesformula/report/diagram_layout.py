@@ -12,6 +12,7 @@ import pygraphviz
 from matplotlib.bezier import BezierSegment
 
 from bayesformula.arrays import Floats
+from bayesformula.latent.network import connected_sets
 
 POINTS_PER_INCH = 72
 
@@ -81,8 +82,10 @@ def lay_out(nodes: Sequence[Node], edges: Sequence[Edge]) -> Layout:
 
 def _dot(nodes: Sequence[Node], edges: dict[int, Edge]) -> tuple[list[Floats], dict[int, Route]]:
     graph = pygraphviz.AGraph(directed=True, strict=False, rankdir="LR", nodesep=0.14, ranksep=0.5)
-    # Unconnected parts are stacked from the bottom up.
-    for place, node in reversed(list(enumerate(nodes))):
+    # dot stacks unconnected parts from the bottom up, and the nodes of one part from the top down.
+    links = ((edge.source, edge.target) for edge in edges.values())
+    first = {k: part[0] for part in connected_sets(links, len(nodes), loops=False) for k in part}
+    for place, node in sorted(enumerate(nodes), key=lambda each: -first.get(each[0], each[0])):
         width, height = (side / POINTS_PER_INCH for side in node.size)
         shape = "ellipse" if node.is_round else "box"
         graph.add_node(place, label="", shape=shape, width=width, height=height, fixedsize=True)

@@ -154,3 +154,8 @@ def test_a_label_or_an_equated_name_reaches_the_parameter(hs):
     for coef in ("a", "f=~x3"):
         changed = table.set("normal(1, 1)", class_="loading", coef=coef)
         assert resolved(changed)["f=~x2"].text == "normal(1, 1)"
+
+
+def test_a_bound_on_a_covariance_holds_in_every_prior_draw(hs):
+    draws = prior_draws("x1 ~~ upper(0.5)*x2", hs)["x1~~x2"]
+    assert 0.45 < draws.max() < 0.5
