@@ -37,7 +37,7 @@ class Curvature(NamedTuple):
 
     def cautious(self) -> Self:
         """A version that is sure to be positive."""
-        rows = np.abs(self.rows) * np.eye(len(self.rows))[:, :, None]
+        rows = self.rows * np.eye(len(self.rows))[:, :, None]
         return type(self)(rows, 0 * self.mixed, np.diag(np.abs(np.diag(self.scalars))))
 
 
@@ -88,6 +88,8 @@ class Derivatives:
             rows = np.diag(self.units**-2.0)[:, :, None] * np.ones(predictors.shape[1])
             return Curvature(rows, mixed, scalars)
         rows = np.array([slopes.rows - each.rows for each in by_row]) / steps[:, None, None]
+        # An outlier's negative curvature would cancel what the other rows know.
+        np.abs(rows, out=rows, where=np.eye(len(rows), dtype=bool)[:, :, None])
         for k, each in enumerate(by_scalar):
             mixed[k] = (each.rows - slopes.rows) / _PROBE
             scalars[k] = (each.scalars - slopes.scalars) / _PROBE
