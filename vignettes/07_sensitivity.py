@@ -23,7 +23,7 @@ table = (
     .set("normal(0, 0.2)", "sigma", note="so do days")
 )
 fit = bf.fit(formula, sleep, "lognormal", table, seed=1, progress=False)
-fit.plot_prior()
+figure = fit.plot_prior()
 
 # %% [markdown]
 # The slope and `sigma` are far narrower than their priors. The SD between people is not: four
@@ -50,7 +50,7 @@ refits = fit.sensitivity(
     },
     progress=False,
 )
-refits.plot()
+figure = refits.plot()
 
 # %% [markdown]
 # A wider prior on the SD widens the intervals of the SD and the intercept, and leaves the slope
@@ -76,7 +76,7 @@ report
 calibration = bf.calibrate(
     formula, sleep, "lognormal", table, simulations=100, chains=2, draws=400, seed=1, progress=False
 )
-calibration.plot()
+figure = calibration.plot()
 calibration
 
 # %% [markdown]

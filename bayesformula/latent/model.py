@@ -1,9 +1,9 @@
 """A latent or path model with its data."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -27,6 +27,7 @@ from bayesformula.latent.effects import named_values, prior_effects
 from bayesformula.latent.matrices import Covariance
 from bayesformula.latent.parameters import correlation_blocks, parameters_of
 from bayesformula.latent.roles import roles_of
+from bayesformula.latent.scores import score_draws
 from bayesformula.latent.sem import SEM
 from bayesformula.latent.written_priors import with_written, written_rows
 from bayesformula.posterior.model import Axes, Likelihood, Model, Section, Values
@@ -158,6 +159,14 @@ class LatentModel(Model):
 
     def measures(self, values: Values) -> Mapping[str, str]:
         return reporting.measures(self, values)
+
+    def scores(
+        self, values: Values, rng: np.random.Generator
+    ) -> tuple[Axes, Callable[[], Floats]] | None:
+        if not self.partable.latent:
+            return None
+        axes = {"obs": self.sample.index, "factor": self.partable.latent}
+        return axes, partial(score_draws, self, values, self.sample, rng)
 
     def cautions(self, values: Values) -> Sequence[str]:
         return reporting.cautions(self.partable, values)

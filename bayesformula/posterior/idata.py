@@ -13,6 +13,7 @@ from xarray.core import indexing
 from bayesformula.arrays import Floats
 from bayesformula.errors import BayesFormulaError, check_array_size
 from bayesformula.posterior.export import groups, variable_name
+from bayesformula.posterior.model import Axes
 from bayesformula.posterior.result import Draws, Result
 
 RESPONSE = "y"
@@ -36,25 +37,31 @@ def _row_groups(result: Result) -> dict[str, xr.Dataset]:
     labels = {variable_name(name): np.asarray(values) for name, values in axes.items()}
     datasets = {"observed_data": xr.Dataset({RESPONSE: (tuple(labels), observed.copy())}, labels)}
 
-    def deferred(draws: Draws, n_dimensions: int, compute: Callable[[], Floats]) -> xr.Dataset:
-        chains = {"chain": np.arange(draws.chains), "draw": np.arange(len(draws) // draws.chains)}
-        coordinates = chains | dict(list(labels.items())[:n_dimensions])
-        array = _Deferred(tuple(map(len, coordinates.values())), compute)
-        variable = xr.Variable(tuple(coordinates), indexing.LazilyIndexedArray(array))
-        return xr.Dataset({RESPONSE: variable}, coordinates)
-
     def predictive(draws: Draws) -> xr.Dataset:
         rng = np.random.default_rng(result.settings.seed)
-        return deferred(draws, len(labels), lambda: model.predict(draws.values, None, rng)[0])
+        return _deferred(draws, RESPONSE, axes, lambda: model.predict(draws.values, None, rng)[0])
 
     if result.prior is not None:
         datasets["prior_predictive"] = predictive(result.prior)
     if (posterior := result.posterior) is not None:
+        values = posterior.values
         datasets["posterior_predictive"] = predictive(posterior)
-        datasets["log_likelihood"] = deferred(
-            posterior, 1, lambda: np.hstack(list(model.log_lik(posterior.values)))
+        datasets["log_likelihood"] = _deferred(
+            posterior, RESPONSE, {"obs": axes["obs"]}, lambda: np.hstack([*model.log_lik(values)])
         )
+        # In a group of their own, or ArviZ would summarise a score for every row.
+        if scores := model.scores(values, np.random.default_rng(result.settings.seed)):
+            datasets["factor_scores"] = _deferred(posterior, "score", *scores)
     return datasets
+
+
+def _deferred(draws: Draws, name: str, axes: Axes, compute: Callable[[], Floats]) -> xr.Dataset:
+    labels = {"chain": np.arange(draws.chains), "draw": np.arange(len(draws) // draws.chains)}
+    labels |= {variable_name(dimension): np.asarray(each) for dimension, each in axes.items()}
+    array = _Deferred(tuple(map(len, labels.values())), compute)
+    return xr.Dataset(
+        {name: xr.Variable(tuple(labels), indexing.LazilyIndexedArray(array))}, labels
+    )
 
 
 class _Deferred(BackendArray):  # type: ignore[no-untyped-call]

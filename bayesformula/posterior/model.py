@@ -6,7 +6,7 @@ prior depends on ``theta``: group effects, minor factors, shrunk cross-loadings.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -191,6 +191,16 @@ class Model(ABC):
 
     @abstractmethod
     def sections(self) -> Sequence[Section]: ...
+
+    def measures(self, values: Values) -> Mapping[str, str]:
+        """Further lines for a posterior's heading, such as a measure of fit."""
+        return {}
+
+    def scores(
+        self, values: Values, rng: np.random.Generator
+    ) -> tuple[Axes, Callable[[], Floats]] | None:
+        """The labels of any latent values that each row has, and a function that draws them."""
+        return None
 
     def cautions(self, values: Values) -> Sequence[str]:
         """Warnings that this kind of model draws from a posterior."""

@@ -97,6 +97,10 @@ class Result:
         assert draws is not None
         return draws
 
+    @cached_property
+    def measures(self) -> Mapping[str, str]:
+        return {} if self.posterior is None else self.model.measures(self.posterior.values)
+
     @property
     def sampling_problems(self) -> list[str]:
         """Reasons to distrust the posterior draws, each with its remedy."""

@@ -80,7 +80,8 @@ class Summary:
         else:
             draws = f"{count}, from {settings.chains} chains after {settings.warmup} warm-up each"
             draws += f", thinned by {settings.thin}" if settings.thin != 1 else ""
-        return {**self._result.model.heading(), "Draws": f"{draws} (seed {settings.seed})"}
+        heading = {**self._result.model.heading(), "Draws": f"{draws} (seed {settings.seed})"}
+        return heading | dict(self._result.measures)
 
     def _header(self) -> list[str]:
         interval = [f"{side}-{100 * self._prob:g}% CI" for side in "lu"]

@@ -68,6 +68,13 @@ def test_idata_serves_arviz(line):
     az.plot_ppc_dist(idata, num_samples=5)
 
 
+def test_an_sem_shows_its_fit_and_offers_its_scores_to_arviz():
+    cfa = fit(CFA, TESTS)
+    assert "PPP" in str(cfa)
+    scores = cfa.idata.factor_scores["score"].mean(["chain", "draw"]).to_pandas()
+    np.testing.assert_allclose(scores, cfa.factor_scores()[scores.columns], atol=0.04)
+
+
 def test_a_prior_only_fit_says_so():
     before = fit(prior=SLOPE, sample_prior="only")
     assert "prior alone" in str(before)
