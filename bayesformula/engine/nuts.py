@@ -1,31 +1,49 @@
 """Sampling a program with nutpie's NUTS.
 
 nutpie's public route for a custom density calls back into Python and holds the GIL. Handing it
-native callbacks takes its private classes, which only this module touches.
+native callbacks takes its private extension module, which only this module touches.
 """
 
+import os
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
 from typing import Any
 
 import numpy as np
-import nutpie
 import pyarrow
 from numpy.typing import NDArray
-from nutpie import _lib
-from nutpie.sample import CompiledModel
 
 from bayesformula.arrays import Floats
 from bayesformula.engine import program as native
 from bayesformula.engine.program import Program
+from bayesformula.engine.progress import ProgressBar
 
 MAX_DEPTH = 10
+_REFRESH_SECONDS = 0.2
 # How each statistic covers the transitions behind a kept draw: thinning must hide no divergence.
 _STATS: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
     **dict.fromkeys(("diverging", "maxdepth_reached", "depth"), lambda span: span.max(axis=1)),
     "n_steps": lambda span: span.sum(axis=1),
     **dict.fromkeys(("step_size", "energy", "logp"), lambda span: span[:, -1]),
 }
+
+
+def _extension() -> Any:
+    """nutpie's sampler without its package, which spends a second importing ArviZ's plots."""
+    name = "nutpie._lib"
+    if name not in sys.modules:
+        package: Any = find_spec("nutpie")
+        spec: Any = PathFinder.find_spec(name, package.submodule_search_locations)
+        sys.modules[name] = module_from_spec(spec)
+        spec.loader.exec_module(sys.modules[name])
+    return sys.modules[name]
+
+
+_lib = _extension()
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,25 +69,27 @@ def sample(
     progress: bool = False,
 ) -> Chains:
     """Run chains in threads. Ctrl-C raises, so that no partial trace is taken for a whole one."""
-    sampler = nutpie.sample(
-        _NativeModel(dims={}, program=program, start=start),
-        draws=draws * thin,
-        tune=warmup,
-        chains=chains,
-        cores=cores and min(chains, cores),
-        seed=seed,
-        target_accept=target_accept,
-        maxdepth=MAX_DEPTH,
-        adaptation="low_rank" if low_rank else "diag",
-        progress_bar=progress,
-        return_raw_trace=True,
-        blocking=False,
+    settings = (_lib.PyNutsSettings.LowRank if low_rank else _lib.PyNutsSettings.Diag)(seed)
+    lengths = {"num_chains": chains, "num_tune": warmup, "num_draws": draws * thin}
+    settings.update({**lengths, "target_accept": target_accept, "maxdepth": MAX_DEPTH})
+    bar = ProgressBar(chains * (warmup + draws * thin), shown=progress)
+    sampler = _lib.PySampler.from_pymc(
+        settings,
+        min(chains, cores or available_cores()),
+        _model(program, start),
+        _lib.ProgressType.none(),
+        (lambda states: bar.note(sum(s.finished_draws for s in states))) if progress else None,
+        int(1000 * _REFRESH_SECONDS),
+        _lib.PyStorage.arrow(),
     )
-    try:
-        values, stats = sampler.wait().get_arrow_trace()
-    except BaseException:
-        sampler.cancel()
-        raise
+    with bar:
+        try:
+            while not _finished(sampler):
+                bar.show()
+        except BaseException:
+            sampler.abort()
+            raise
+    values, stats = sampler.take_results().get_arrow_trace()
     kept = _column(values, "kept", draws * thin).reshape(chains * draws * thin, program.n_kept)
     spans = {name: _column(stats, name, draws * thin).reshape(-1, thin) for name in _STATS}
     return Chains(
@@ -84,30 +104,29 @@ def _column(batches: list[Any], name: str, draws: int) -> NDArray[Any]:
     return np.concatenate([column.to_numpy(zero_copy_only=False) for column in flat])
 
 
-@dataclass(frozen=True)
-class _NativeModel(CompiledModel):  # type: ignore[misc]
-    dims: dict[str, tuple[str, ...]]
-    program: Program
-    start: Callable[[np.random.Generator], Floats]
+def available_cores() -> int:
+    """The cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
-    @property
-    def n_dim(self) -> int:
-        return self.program.n_inputs
 
-    def _make_sampler(self, settings: Any, init_mean: Any, cores: int, *rest: Any) -> Any:
-        program, table = self.program, self.program.table.ctypes.data
-        sizes: dict[str, int] = {}
-        variables = _lib.PyVariable.new_variables(
-            ["kept"], ["float64"], [(program.n_kept,)], sizes, {}
-        )
-        model = _lib.PyMcModel(
-            _lib.LogpFunc(native.density.address, table, program),
-            _lib.ExpandFunc(self.n_dim, program.n_kept, native.values.address, table, program),
-            variables,
-            self.n_dim,
-            sizes,
-            {},
-            lambda seed: self.start(np.random.default_rng(seed)),
-            None,
-        )
-        return _lib.PySampler.from_pymc(settings, cores, model, *rest)
+def _finished(sampler: Any) -> bool:
+    with suppress(TimeoutError):
+        sampler.wait(_REFRESH_SECONDS)
+        return True
+    return False
+
+
+def _model(program: Program, start: Callable[[np.random.Generator], Floats]) -> Any:
+    table, n_inputs, n_kept = program.table.ctypes.data, program.n_inputs, program.n_kept
+    sizes: dict[str, int] = {}
+    variables = _lib.PyVariable.new_variables(["kept"], ["float64"], [(n_kept,)], sizes, {})
+    return _lib.PyMcModel(
+        _lib.LogpFunc(native.density.address, table, program),
+        _lib.ExpandFunc(n_inputs, n_kept, native.values.address, table, program),
+        variables,
+        n_inputs,
+        sizes,
+        {},
+        lambda seed: start(np.random.default_rng(seed)),
+        None,
+    )

@@ -1,6 +1,5 @@
 """Running many fits on an executor, so that one failure loses none of the others."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import (
     BrokenExecutor,
@@ -16,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesformula.engine.progress import ProgressBar
 from bayesformula.errors import SamplingError, SpecificationError, listing, warn
 
 
@@ -47,14 +47,12 @@ def run_all[T](
         A ``concurrent.futures.Executor`` or a Dask ``Client``. The default is a thread for each
         core: sampling releases the GIL, and threads share one copy of the compiled code.
     """
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+    from bayesformula.engine.nuts import available_cores
 
     outcomes: dict[int, T | Failure] = {}
     with ExitStack() as stack:
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        bar = Progress(*columns, console=Console(stderr=True), disable=not progress)
-        counter = stack.enter_context(bar).add_task("Fitting", total=len(tasks))
+        title = f"{len(tasks)} fits"
+        bar = stack.enter_context(ProgressBar(len(tasks), shown=progress, title=title))
 
         def collect(pool: Executor, positions: Sequence[int]) -> None:
             futures: dict[Future[T], int] = {}
@@ -66,13 +64,14 @@ def run_all[T](
                     error = future.exception()
                     if not isinstance(error, BrokenExecutor):
                         outcomes[futures[future]] = _failure(error) if error else future.result()
-                        bar.advance(counter)
+                        bar.note(len(outcomes))
+                        bar.show()
             finally:
                 for future in futures:
                     future.cancel()
 
         if executor is None:
-            executor = stack.enter_context(ThreadPoolExecutor(_available_cores()))
+            executor = stack.enter_context(ThreadPoolExecutor(available_cores()))
         collect(_as_executor(executor), range(len(tasks)))
         # A killed worker breaks a whole process pool. One worker at a time shows whose fault it is.
         while lost := [k for k in range(len(tasks)) if k not in outcomes]:
@@ -110,8 +109,3 @@ def _as_executor(executor: Any) -> Executor:
         "executor= takes a concurrent.futures.Executor or a Dask Client, "
         f"not a {type(executor).__name__}."
     )
-
-
-def _available_cores() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
