@@ -12,6 +12,7 @@ from bayesformula.latent.sem import SEM
 from bayesformula.posterior.model import Model
 from bayesformula.regression.formula import Formula
 from bayesformula.regression.model import RegressionModel
+from bayesformula.syntax.formula_update import fill_dots
 from bayesformula.syntax.lavaan import looks_like_sem
 from bayesformula.syntax.lavaan_tokens import outside_brackets, span_of, statements
 
@@ -44,9 +45,24 @@ def rebuild_model(description: dict[str, Any], data: pd.DataFrame) -> Model:
 def respecify(model: Model, data: Any, **changes: Any) -> Model:
     """The model with another ``formula`` or ``family``, on ``data`` or else on its own."""
     own = model.arguments()
-    if "formula" in changes and isinstance(changes["formula"], SEM):
-        own["family"] = None
+    if isinstance(model, RegressionModel) and "formula" in changes:
+        formula = changes["formula"]
+        is_sem_text = isinstance(formula, str) and looks_like_sem(formula)
+        # Any other family may be meant for distributional formulas, so it stays to be asked about.
+        if isinstance(formula, SEM) or (is_sem_text and model.family == Family("gaussian")):
+            own["family"] = None
+        elif not is_sem_text:
+            changes["formula"] = _with_dots_filled(formula, model.formula)
     return build_model(**own | changes | ({} if data is None else {"data": data}))
+
+
+def _with_dots_filled(formula: Any, earlier: Formula) -> Any:
+    """Text with a dot amends the earlier formula, and anything else replaces it."""
+    main, *others = formula if isinstance(formula, list | tuple) and formula else [formula]
+    if isinstance(main, str) and (filled := fill_dots(main, earlier.main)):
+        contrasts = earlier.description()["contrasts"]
+        return Formula(filled, *(others or earlier.others), contrasts=contrasts)
+    return formula
 
 
 def _spelled_out(formula: Any, data: Any, family: Any) -> Formula | SEM:

@@ -1,5 +1,6 @@
 """The state that every group of ``Fit``'s methods reads."""
 
+from copy import copy
 from typing import Any
 
 import pandas as pd
@@ -13,4 +14,4 @@ class FitBase:
     def __init__(self, result: Result, source: Any = None) -> None:
         self._result = result
         # The caller's whole table, since an update or a grouping may name further columns.
-        self._source = source.copy(deep=False) if isinstance(source, pd.DataFrame) else None
+        self._source = source.copy(deep=False) if isinstance(source, pd.DataFrame) else copy(source)

@@ -88,6 +88,9 @@ class Fit(
         priors. Your own rows are kept, with any in ``prior`` laid over them; ``prior=None``
         drops them. A loaded fit holds only the columns that it used, so a formula with others
         needs ``data`` too.
+
+        As in R, a dot in a regression's new formula stands for that side of the old one:
+        ``". ~ . + z"`` adds a term, and keeps the distributional formulas and contrasts.
         """
         result, settings = self._result, asdict(self._result.requested)
         known = {"formula", "data", "family", "prior", "defaults", "file", "progress", *settings}

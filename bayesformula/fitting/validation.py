@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesformula.errors import DataError, suggestion
 from bayesformula.fitting.base import FitBase
+from bayesformula.frames import as_frame, column_names
 
 
 class Validation(FitBase):
@@ -49,10 +50,10 @@ class Validation(FitBase):
         used = self._result.model.data
         if isinstance(group, str):
             data = used if self._source is None or group in used else self._source
-            if group not in data:
-                hint = suggestion(group, map(str, data), "columns")
+            if group not in (columns := column_names(data)):
+                hint = suggestion(group, columns, "columns")
                 raise DataError(f"The fit's data has no column {group!r}. {hint}")
-            return data[group]
+            return as_frame(data, [group])[group]
         if np.shape(group) != (len(used),):
             raise DataError(f"group must name a column, or label each of the {len(used)} rows.")
         return pd.Series(np.asarray(group))

@@ -13,7 +13,7 @@ from arviz_stats.base import array_stats
 from bayesformula.arrays import Floats
 from bayesformula.engine.tape import Tape
 from bayesformula.errors import BayesFormulaError, PriorError, SpecificationError
-from bayesformula.posterior.joint_prior import JointPrior, correlation_matrices
+from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.model import Model
 from bayesformula.posterior.refits import Failure, run_all
 from bayesformula.posterior.result import Draws, Result
@@ -79,14 +79,10 @@ def _posterior(result: Result) -> Draws:
 
 def _log_prior_by_row(result: Result) -> dict[Address, Floats]:
     """What each row adds to the log prior density of each draw, up to a constant."""
-    joint, theta = JointPrior.of(result.model, result.priors), result.draws.theta
-    terms = [(prior.row, prior.logpdf(theta[:, k])) for k, prior in joint.independent.items()]
-    for lkj in joint.lkjs:
-        log_det = np.linalg.slogdet(correlation_matrices(theta, lkj.block)).logabsdet
-        terms.append((lkj.marginal.row, (lkj.eta - 1) * log_det))
-        terms += [(lkj.marginal.row, -lkj.marginal.logpdf(theta[:, k])) for k in lkj.own]
+    joint = JointPrior.of(result.model, result.priors)
     totals: dict[Address, Floats] = {}
-    for row, term in terms:
+    for position, term in joint.log_factors(result.draws.theta).items():
+        row = joint.priors[position].row
         totals[row] = totals.get(row, 0.0) + term
     return totals
 

@@ -33,10 +33,10 @@ def groups(result: Result) -> dict[str, Group]:
     """The ``posterior``, ``sample_stats`` and ``prior`` groups, as far as there are draws."""
     axes, found = result.model.effect_axes(), {}
     if result.posterior is not None:
-        found["posterior"] = _group(result.posterior, result.posterior.values, axes)
-        found["sample_stats"] = _group(result.posterior, result.posterior.stats, {})
+        found["posterior"] = group(result.posterior, result.posterior.values, axes)
+        found["sample_stats"] = group(result.posterior, result.posterior.stats, {})
     if result.prior is not None:
-        found["prior"] = _group(result.prior, result.prior.values, axes)
+        found["prior"] = group(result.prior, result.prior.values, axes)
     return found
 
 
@@ -48,7 +48,8 @@ def variable_name(name: str, taken: Iterable[str] = ()) -> str:
     return safe
 
 
-def _group(draws: Draws, values: Mapping[str, NDArray[Any]], axes: Mapping[str, Axes]) -> Group:
+def group(draws: Draws, values: Mapping[str, NDArray[Any]], axes: Mapping[str, Axes]) -> Group:
+    """Values for each draw, split by chain and labelled."""
     labels = {"chain": np.arange(draws.chains), "draw": np.arange(len(draws) // draws.chains)}
     labels |= {variable_name(d): np.asarray(a) for each in axes.values() for d, a in each.items()}
     variables = {}

@@ -12,7 +12,8 @@ from xarray.core import indexing
 
 from bayesformula.arrays import Floats
 from bayesformula.errors import BayesFormulaError, check_array_size
-from bayesformula.posterior.export import groups, variable_name
+from bayesformula.posterior.export import group, groups, variable_name
+from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.model import Axes
 from bayesformula.posterior.result import Draws, Result
 
@@ -25,10 +26,20 @@ def to_datatree(result: Result) -> xr.DataTree:
         name: xr.Dataset({key: (dims, a.copy()) for key, (dims, a) in variables.items()}, axes)
         for name, (variables, axes) in groups(result).items()
     }
+    if result.posterior is not None:
+        datasets["log_prior"] = _log_prior(result, result.posterior)
     # Summary data, or a response left out of a prior-only fit, has no rows to offer.
     with suppress(BayesFormulaError):
         datasets |= _row_groups(result)
     return xr.DataTree.from_dict(datasets)
+
+
+def _log_prior(result: Result, draws: Draws) -> xr.Dataset:
+    """The factors of the table's prior, which ArviZ's power scaling reads."""
+    factors = JointPrior.of(result.model, result.priors).log_factors(draws.theta)
+    named = {result.model.parameters[k].name: values for k, values in factors.items()}
+    variables, axes = group(draws, named, {})
+    return xr.Dataset(variables, axes)
 
 
 def _row_groups(result: Result) -> dict[str, xr.Dataset]:

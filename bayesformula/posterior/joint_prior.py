@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import betaln
 
 from bayesformula.arrays import Booleans, Floats
+from bayesformula.errors import PriorError
 from bayesformula.posterior.model import Model
 from bayesformula.priors.parameters import CorrelationBlock, OrderedBlock
 from bayesformula.priors.resolved import Prior
@@ -71,6 +72,7 @@ class JointPrior:
         sizes, covered = {}, set()
         for block in model.blocks:
             if isinstance(block, OrderedBlock):
+                _require_room(block, model, priors)
                 joint.orders.append(block)
                 continue
             sizes |= dict.fromkeys(block.members, block.size)
@@ -101,6 +103,19 @@ class JointPrior:
 
     def is_exchangeable(self, block: OrderedBlock) -> bool:
         return len({density_key(self.priors[k]) for k in block.members}) == 1
+
+    def log_factors(self, theta: Floats) -> dict[int, Floats]:
+        """By position, each factor of the log density at each draw, up to a constant.
+
+        An LKJ is one factor, listed under the first of its pairs.
+        """
+        factors = {k: prior.logpdf(theta[:, k]) for k, prior in self.independent.items()}
+        for lkj in self.lkjs:
+            log_det = np.linalg.slogdet(correlation_matrices(theta, lkj.block)).logabsdet
+            traded = sum(lkj.marginal.logpdf(theta[:, k]) for k in lkj.own)
+            first = next(k for k in lkj.block.members if k not in lkj.own)
+            factors[first] = (lkj.eta - 1) * log_det - traded
+        return factors
 
     def holds(self, theta: Floats) -> Booleans:
         """Which draws meet every constraint."""
@@ -137,6 +152,20 @@ def density_key(prior: Prior) -> object:
     """Equal for two priors that say the same, whichever rows they came from."""
     support = prior.lower, prior.upper, prior.stretch, prior.scale
     return prior.distribution.name, prior.arguments, *support
+
+
+def _require_room(block: OrderedBlock, model: Model, priors: Sequence[Prior]) -> None:
+    """Refuse bounds and constants under which the members cannot increase."""
+    highest = block.members[0]
+    for k in block.members[1:]:
+        if priors[k].upper <= priors[highest].lower:
+            raise PriorError(
+                f"{model.parameters[k].name} must lie above {model.parameters[highest].name}, but "
+                f"their priors keep it at or below {priors[k].upper:g} and the other at or above "
+                f"{priors[highest].lower:g}. Give each its own constant or bounds, with coef=."
+            )
+        if priors[k].lower >= priors[highest].lower:
+            highest = k
 
 
 def _lkj(block: CorrelationBlock, priors: Sequence[Prior]) -> Lkj | None:

@@ -29,7 +29,9 @@ def run(model: Model, table: PriorTable, settings: Settings, *, progress: bool =
     """Draw from the prior, the posterior or both. Warnings are left in the result, not raised."""
     joint = JointPrior.of(model, table.resolve())
     if settings.sample_prior != "no":
-        require_proper(model.parameters, joint.priors, f'sample_prior="{settings.sample_prior}"')
+        require_proper(
+            model.parameters, joint.priors, f'A fit with sample_prior="{settings.sample_prior}"'
+        )
     _check_size(model, settings)
     requested = settings
     if settings.seed is None:

@@ -14,12 +14,18 @@ from bayesformula.distributions.expressions import log_probability, with_additio
 from bayesformula.distributions.links import IDENTITY, Linked
 from bayesformula.posterior.export import variable_name
 from bayesformula.regression import events
+from bayesformula.regression.layout import intercept_names
+from bayesformula.regression.predict import intercept_shift
 from bayesformula.regression.structure import Fixed, Free, GroupBlock, Predictor, Structure
 
 
 def add_to_pymc(structure: Structure, theta: Sequence[Tensor]) -> None:
     """Add standard normal ``z_1``, ``z_2``, ... for the blocks, the effects, and the response."""
     dpars = {name: _linked(dpar, theta, structure.rows) for name, dpar in structure.dpars.items()}
+    for dpar, predictor in structure.predictors.items():
+        for name, position in intercept_names(dpar, predictor).items():
+            shift = intercept_shift(predictor, pt.stack(theta)[None, :])[0]
+            pm.Deterministic(variable_name(name), theta[position] + shift)
     named: dict[str, dict[int, Tensor]] = {}
     for number, block in enumerate(structure.groups, 1):
         effects = _effects(f"z_{number}", block, theta)

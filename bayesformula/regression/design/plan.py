@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
+from difflib import SequenceMatcher
+from string import digits
 from typing import Any, Self
 
 import pandas as pd
@@ -92,8 +93,7 @@ class Plan:
         for name, span in self.read(True, (), (), ()).items():
             if name not in frame:
                 # A response that nearly matches a spare column is a slip, not a prior-only design.
-                spare = [other.casefold() for other in self.available if other not in frame]
-                if get_close_matches(name.casefold(), spare, cutoff=_SLIP):
+                if any(_is_slip(name, other) for other in self.available if other not in frame):
                     raise unknown_column(name, data, span)
                 return unknown_column(name, data, span)
             if pd.isna(frame[name].array).all():
@@ -105,6 +105,15 @@ class Plan:
 
     def additions_without_response(self) -> list[str]:
         return [name for name in self.parsed.additions if name not in _ABOUT_THE_RESPONSE]
+
+
+def _is_slip(name: str, column: str) -> bool:
+    """Whether a name looks like a column misspelt, rather than a relative of it."""
+    shorter, longer = sorted((name.casefold(), column.casefold()), key=len)
+    has_affix = shorter in longer and len(longer) > len(shorter) + 1
+    is_renumbered = shorter != longer and shorter.rstrip(digits) == longer.rstrip(digits)
+    is_close = SequenceMatcher(None, shorter, longer).ratio() >= _SLIP
+    return is_close and not (has_affix or is_renumbered)
 
 
 def _arguments(parsed: ParsedFormula, additions: Iterable[str]) -> list[Node]:

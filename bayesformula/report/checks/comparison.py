@@ -38,7 +38,7 @@ class Request:
     allow_new_levels: bool
     prior: bool
     seed: int | None
-    source: pd.DataFrame | None
+    source: Any
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

@@ -1,0 +1,40 @@
+"""R's way of writing a change to a formula, in which a dot stands for what was there."""
+
+from bayesformula.syntax.formula_tree import Node, parse
+
+
+def fill_dots(change: str, earlier: str) -> str | None:
+    """Replace each dot by its side of the earlier formula. None if ``change`` holds no dot.
+
+    Examples
+    --------
+    >>> fill_dots("log(.) ~ . * z", "y ~ a + x")
+    'log(y) ~ (a + x) * z'
+    >>> fill_dots("~ . - a", "y ~ a + x")
+    'y ~ a + x - a'
+    """
+    root, before = parse(change), parse(earlier).children
+    if root.labels != ("~",) or not _dots(root):
+        return None
+    sides = [
+        _filled(side, old)
+        for side, old in zip(root.children, before[-len(root.children) :], strict=True)
+    ]
+    return " ~ ".join(sides if len(sides) == 2 else [before[0].text, *sides])
+
+
+def _dots(root: Node) -> list[Node]:
+    return [node for node in root.walk() if node.kind == "name" and node.span.text == "."]
+
+
+def _filled(side: Node, old: Node) -> str:
+    leading = side.children[0] if side.is_chain("+", "-", "|") else side
+    pieces, start = [], side.span.start
+    for dot in _dots(side):
+        is_bare = dot is leading or old.kind not in ("chain", "prefix")
+        pieces += [
+            side.span.source[start : dot.span.start],
+            old.text if is_bare else f"({old.text})",
+        ]
+        start = dot.span.stop
+    return "".join([*pieces, side.span.source[start : side.span.stop]])
