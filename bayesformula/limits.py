@@ -15,5 +15,8 @@ TERMS = 5_000
 PARAMETERS = 5_000
 """Coefficients of a regression, or free parameters of an SEM. Group effects do not count."""
 
+CHAINS = 1_000
+"""Chains in one fit."""
+
 ARRAY_BYTES = 2**30
 """One design matrix, or one array of draws or predictions."""

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from numbers import Integral, Real
 
-from bayesformula.errors import SpecificationError
+from bayesformula import limits
+from bayesformula.errors import LimitError, SpecificationError, check_array_size
 
 _LEAST = {"chains": 1, "draws": 1, "warmup": 1, "thin": 1, "cores": 1, "seed": 0}
+_CELLS_OF_STATISTICS = 24
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,6 +34,14 @@ class Settings:
                 continue
             check_count(name, value, least)
             object.__setattr__(self, name, int(value))
+        if self.chains > limits.CHAINS:
+            raise LimitError(f"chains={self.chains} is past the limit of {limits.CHAINS:,}.")
+        transitions = self.chains * (self.draws * (self.thin or 1) + (self.warmup or 0))
+        check_array_size(
+            _CELLS_OF_STATISTICS * transitions,
+            f"The sampler's record of {transitions:,} transitions",
+            "Lower draws=, warmup=, thin= or chains=.",
+        )
         accept: object = self.target_accept
         if accept is not None and not (isinstance(accept, Real) and 0 < float(accept) < 1):
             raise SpecificationError(f"target_accept must lie between 0 and 1, not {accept!r}.")

@@ -158,7 +158,7 @@ def _parser() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", start=["prior", "bound"], propagate_positions=True)
 
 
-@lru_cache(maxsize=2**14)
+@lru_cache(maxsize=128)
 def _parse(text: str, start: str) -> Tree[Token]:
     try:
         return _parser().parse(text, start=start)

@@ -163,6 +163,8 @@ def test_bad_settings_are_named(options):
 def test_too_many_draws_are_refused_at_once():
     with pytest.raises(bf.LimitError, match="Lower draws="):
         fit(draws=10**9)
+    with pytest.raises(bf.LimitError, match="chains="):
+        fit(chains=10**6, draws=1)
 
 
 def test_other_predictors_data_and_common_priors_compile_nothing():
