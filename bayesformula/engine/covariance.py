@@ -141,6 +141,8 @@ def _gaps(backward: int, work: Pointer, table: Pointer) -> float:
 
 
 @helper
-def _add_multiple(out: Floats, at: int, weight: float, source: Floats, start: int, n: int) -> None:
+def _add_multiple(
+    out: Floats, at: np.uint64, weight: float, source: Floats, start: np.uint64, n: np.uint64
+) -> None:
     for j in range(n):
         out[at + j] += weight * source[start + j]

@@ -115,10 +115,9 @@ def _whiten(
     in that basis. Returns the log determinant of ``within``, or NaN if it has no factor.
     """
     p, log_det = np.uint64(size), 0.0
-    for i in range(p):
-        for j in range(p):
-            basis[i * p + j] = 1.0 if i == j else 0.0
-            rest[i * p + j], other[i * p + j] = within[i * p + j], between[i * p + j]
+    for cell in range(size * size):
+        basis[cell] = 1.0 if cell % (size + 1) == 0 else 0.0
+        rest[cell], other[cell] = within[cell], between[cell]
     for k in range(p):
         pivot = rest[k * p + k]
         if not pivot > 0:

@@ -80,10 +80,10 @@ def add_product(
                     + c * right[k + n + n]
                     + d * right[k + n + n + n]
                 )
-        for k in range(m - m % four, m):
-            a = left[i * m + k]
+        for last in range(m - m % four, m):
+            a = left[i * m + last]
             for j in range(n):
-                out[i * n + j] += a * right[k * n + j]
+                out[i * n + j] += a * right[last * n + j]
 
 
 @Kernel

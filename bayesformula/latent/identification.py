@@ -1,10 +1,10 @@
-"""Whether the data can tell every parameter apart, by the rank of the information matrix.
+"""Whether the data can tell every parameter apart, by the rank of the moments' derivatives.
 
 The rank is the same at almost every point, so it is taken at an arbitrary, well-conditioned one.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,15 +13,16 @@ from bayesformula.arrays import Booleans, Floats, Integers
 from bayesformula.errors import PriorError, listing
 from bayesformula.latent.moments import Moments, entry_values
 from bayesformula.latent.partable import Entry
-from bayesformula.latent.statistics import own_kinship
+from bayesformula.latent.statistics import compress, own_kinship, root
 from bayesformula.latent.units import parameter_units, with_constants
 from bayesformula.priors.resolved import Prior
 
 if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
 
-_STEP = 1e-6
-_NULL_EIGENVALUE = 1e-12
+_STEP = 1e-30
+_NULL_SINGULAR_VALUE = 1e-11
+_PIECE_CELLS = 4_000_000
 _INVOLVED = 1e-4
 _REMEDIES = (
     "A factor needs one fixed loading or a fixed variance, and three indicators or a link to "
@@ -40,13 +41,15 @@ def check(model: "LatentModel", priors: Sequence[Prior]) -> tuple[str, ...]:
     free = np.array(
         [k for k in range(len(model.partable.owners)) if not priors[k].is_constant], int
     )
-    information = _information(model, priors, free)
-    directions, loose = _null_space(information)
+    if not len(free):
+        return ()
+    derivatives = _derivatives(model, priors, free)
+    directions, loose = _null_space(derivatives)
     if not directions:
         return ()
     names = np.array([model.parameters[k].name for k in free])
     flat = np.array([not priors[k].is_proper for k in free])
-    if (unbounded := _null_space(information[np.ix_(flat, flat)])[1]).any():
+    if (unbounded := _null_space(derivatives[:, flat])[1]).any():
         raise PriorError(
             f"The model is not identified: the data cannot pin down "
             f"{listing(names[flat][unbounded])}, and their priors are flat, so there is no "
@@ -81,38 +84,35 @@ def _neighbourhood(entry: Entry) -> tuple[int, str, bool]:
     return entry.group, entry.outcome, entry.is_directed
 
 
-def _null_space(information: Floats) -> tuple[int, Booleans]:
-    """The number of directions without information, and which parameters move along them."""
-    eigenvalues, axes = np.linalg.eigh(information)
-    null = axes[:, eigenvalues < _NULL_EIGENVALUE]
-    return null.shape[1], np.linalg.norm(null, axis=1) > _INVOLVED
+def _null_space(derivatives: Floats) -> tuple[int, Booleans]:
+    """The number of directions that change no moment, and which parameters move along them."""
+    _, sizes, axes = np.linalg.svd(derivatives, full_matrices=False)
+    null = axes[sizes < _NULL_SINGULAR_VALUE]
+    return len(null), np.linalg.norm(null, axis=0) > _INVOLVED
 
 
-def _information(model: "LatentModel", priors: Sequence[Prior], free: Integers) -> Floats:
-    """The squared change in the standardised moments, scaled so that its diagonal is near 1."""
+def _derivatives(model: "LatentModel", priors: Sequence[Prior], free: Integers) -> Floats:
+    """A square matrix with the null space of the moments' Jacobian, and columns of about 1."""
     table, theta = model.partable, arbitrary_point(model, priors)
-    steps = np.diag(_STEP * parameter_units(model, priors))[free]
-    moved = entry_values(table, priors, theta + np.vstack([np.zeros_like(theta), steps]), {})
-    if not np.isfinite(list(moved.values())).all():
+    point = entry_values(table, priors, theta[None], {})
+    if not np.isfinite(list(point.values())).all():
         return np.eye(len(free))
-    point = {name: values[:1] for name, values in moved.items()}
-    total, gross = np.zeros((len(free), len(free))), np.zeros(len(free))
+    # An imaginary step differentiates with no error from subtraction.
+    steps = np.diag(parameter_units(model, priors))[free]
+    moved = entry_values(table, priors, theta + _STEP * 1j * steps, {})
+    triangle, gross = np.zeros((len(free), len(free))), np.zeros(len(free))
     for group in range(len(table.groups)):
         entries = [e for e in table.entries if e.group == group and not e.is_constant]
-        if entries:
-            slopes = np.array([moved[entry.name][1:] - point[entry.name] for entry in entries])
-            by_entry, sizes = _entry_information(model, Moments(table, point, group), entries)
-            total += slopes.T @ by_entry @ slopes
-            gross += sizes @ slopes**2
+        slopes = np.reshape([moved[entry.name].imag / _STEP for entry in entries], (-1, len(free)))
+        for rows in _by_entry(model, Moments(table, point, group), entries):
+            triangle = compress(np.vstack([triangle, rows @ slopes]))
+            gross += (rows**2).sum(axis=0) @ slopes**2
     # The scale ignores cancellation, which would otherwise be blown up from rounding error.
-    scales = np.sqrt(np.where(gross > 0, gross, 1))
-    return total / np.outer(scales, scales)
+    return triangle / np.sqrt(np.where(gross > 0, gross, 1))
 
 
-def _entry_information(
-    model: "LatentModel", moments: Moments, entries: Sequence[Entry]
-) -> tuple[Floats, Floats]:
-    """The matrix by entry, and the size of each entry's own effect.
+def _by_entry(model: "LatentModel", moments: Moments, entries: Sequence[Entry]) -> Iterator[Floats]:
+    """The standardised moments' derivatives, a few moments at a time and a column for each entry.
 
     Any entry changes the covariance by ``x y' + y x'`` and the means' coefficients by ``x m'``.
     """
@@ -122,35 +122,35 @@ def _entry_information(
     effects = moments.total_effects[0, :width] / sds[:, None]
     covariance = moments.conditional_covariance[0, :width] / sds[:, None]
     coefficients = np.column_stack([moments.intercepts[0], moments.slopes[0]])
-    x, y = np.zeros((2, len(entries), width))
-    m = np.zeros((len(entries), coefficients.shape[1]))
+    x, y = np.zeros((2, width, len(entries)))
+    m = np.zeros((coefficients.shape[1], len(entries)))
     for k, entry in enumerate(entries):
         first = index[entry.outcome]
         if entry.op == "~RF~":
-            x[k, first], y[k, index[entry.rhs]] = 1 / sds[first], 1 / sds[index[entry.rhs]]
-        elif entry.op == "~~":
-            x[k], y[k] = effects[:, first], effects[:, index[entry.rhs]]
+            x[first, k], y[index[entry.rhs], k] = 1 / sds[first], 1 / sds[index[entry.rhs]]
+            continue
+        x[:, k] = effects[:, first]
+        if entry.op == "~~":
+            y[:, k] = effects[:, index[entry.rhs]]
         elif entry.op == "~1":
-            x[k], m[k, 0] = effects[:, first], 1
+            m[0, k] = 1
         else:
             source = index[entry.predictor]
-            x[k], y[k], m[k] = effects[:, first], covariance[:, source], coefficients[source]
-        y[k] /= 1 + entry.is_variance
+            y[:, k], m[:, k] = covariance[:, source], coefficients[source]
+    y /= [1 + entry.is_variance for entry in entries]
 
+    is_cluster = np.array([entry.op == "~RF~" for entry in entries], bool)
+    seen = np.argwhere(np.tril(_seen_together(model, moments.group)))
+    for pairs in np.array_split(seen, 1 + len(seen) * len(entries) // _PIECE_CELLS):
+        rows, columns = pairs.T
+        changes = x[rows] * y[columns] + y[rows] * x[columns]
+        yield from (changes * np.where(is_cluster, k, 1) for k in _multiples(model))
     # Taking the exogenous variables as centred changes no rank, and spares the conditioning.
-    regressors = np.diag(np.eye(m.shape[1])[0] * table.meanstructure)
-    regressors[1:, 1:] = group.covariance[width:, width:]
-    crossed, shared = x @ y.T, x @ x.T
-    by_covariance = shared * (y @ y.T) + crossed * crossed.T
-    sizes = np.diag(by_covariance).copy()
-    rows, columns = np.nonzero(np.tril(~_seen_together(model, moments.group)))
-    unseen = x[:, rows] * y[:, columns] + y[:, rows] * x[:, columns]
-    by_covariance -= unseen / (1 + (rows == columns)) @ unseen.T
-    is_cluster = np.array([entry.op == "~RF~" for entry in entries])
-    weights = np.where(is_cluster, np.array(_multiples(model))[:, None], 1.0)
-    by_means = shared * (m @ regressors @ m.T)
-    weighting = weights.T @ weights
-    return by_covariance * weighting + by_means, sizes * np.diag(weighting) + np.diag(by_means)
+    regressors = np.vstack(
+        [m[: table.meanstructure], root(group.covariance[width:, width:]) @ m[1:]]
+    )
+    if len(regressors):
+        yield np.vstack([x * regressor for regressor in regressors])
 
 
 def _seen_together(model: "LatentModel", group: int) -> Booleans:

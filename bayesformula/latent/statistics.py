@@ -56,15 +56,15 @@ def _reduce(table: ParameterTable, group: GroupSample, pattern: Pattern) -> Redu
     if len(absent) and group.values is not None and pattern.nobs <= len(pattern.present):
         values = np.where(is_absent, group.means, group.values[pattern.rows])
         return Reduced(count, with_regressors(table, values, 1.0), absent)
-    root = np.sqrt(pattern.nobs)
+    weight = np.sqrt(pattern.nobs)
     values = np.zeros((1 + len(pattern.present), group.width))
-    values[0] = root * group.means * table.meanstructure
-    values[0, pattern.present] = root * pattern.means * table.meanstructure
-    values[1:, pattern.present] = root * _root(pattern.covariance)
-    return Reduced(count, with_regressors(table, values, root * np.eye(len(values))[0]), absent)
+    values[0] = weight * group.means * table.meanstructure
+    values[0, pattern.present] = weight * pattern.means * table.meanstructure
+    values[1:, pattern.present] = weight * root(pattern.covariance)
+    return Reduced(count, with_regressors(table, values, weight * np.eye(len(values))[0]), absent)
 
 
-def _root(covariance: Floats) -> Floats:
+def root(covariance: Floats) -> Floats:
     """Rows whose cross-products are ``covariance``, even if it is singular or badly scaled."""
     sds = np.sqrt(np.diag(covariance))
     units = np.where(sds > 0, sds, 1.0)

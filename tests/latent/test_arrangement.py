@@ -14,6 +14,7 @@ from tests.latent.densities import HS, dense_moments, density, prepared
 TWO = "visual =~ x1 + x2 + x3; textual =~ x4 + x5 + x6"
 CONSTRAINED = {
     "chain": bf.SEM("x1 ~ a*x2 + b*x3 + c*x4 + d*x5; a < b; b < c; c < d"),
+    "redundant": bf.SEM("x1 ~ a*x2 + b*x3 + c*x4; a > b; a > c; b > c"),
     "product": bf.SEM("x1 ~ b*x2; x2 ~ a*x7; ab := a*b; ab > 0.01"),
     "variances": bf.SEM(f"{TWO}; x1 ~~ v*x1; x2 ~~ w*x2; v > w + 0.1"),
     "covariances": bf.SEM(f"{TWO}; x1 ~~ c*x4; x2 ~~ d*x5; c > 2*d"),
@@ -128,3 +129,10 @@ def test_a_marker_whose_prior_is_mostly_negative_is_refused(hs):
 
     with pytest.raises(bf.PriorError, match=r"95% of visual=~x1 below zero.*markers="):
         bf.fit(bf.SEM(TWO, std_lv=True), hs, prior=stated)
+
+
+def test_minor_factors_of_size_zero_are_refused(hs):
+    stated = bf.prior("constant(0)", "minor", coef="rmse")
+
+    with pytest.raises(bf.PriorError, match="leave out minor_factors="):
+        bf.fit(bf.SEM(TWO, minor_factors="normal"), hs, prior=stated)

@@ -34,6 +34,10 @@ def loose(sem, data, prior=None):
         (bf.SEM("x1 ~ x2 + x4; x2 ~ x1 + x5; x1 ~~ x2"), set()),
         (bf.SEM(f"{HS}; g =~ visual + textual + speed", std_lv="total"), set()),
         (bf.SEM(HS, cross_loadings=True, minor_factors="normal"), set()),
+        (
+            bf.SEM("f =~ x1 + x2 + x3; g =~ x4 + x5 + x6; h =~ f + g", std_lv="total"),
+            {"h=~f", "h=~g"},
+        ),
         (bf.SEM(HS, cluster="ageyr"), set()),
     ],
     ids=lambda value: "" if isinstance(value, set) else value.syntax[-30:],
@@ -62,3 +66,9 @@ def test_flat_priors_on_loose_parameters_are_refused(hs):
     assert loose(bf.SEM("f =~ x1 + x2 + x3"), hs, flat) == set()
     with pytest.raises(bf.PriorError, match=r"not identified.*f=~x1.*f~~f.*flat"):
         bf.fit(bf.SEM("f =~ NA*x1 + x2 + x3"), hs, prior=flat)
+
+
+def test_growth_over_calendar_years_is_identified(hs):
+    syntax = "i =~ 1*x1 + 1*x2 + 1*x3 + 1*x4; s =~ 2001*x1 + 2002*x2 + 2003*x3 + 2004*x4"
+
+    assert not loose(bf.SEM(syntax, growth=True), hs)

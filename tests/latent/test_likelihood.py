@@ -9,6 +9,7 @@ from bayesformula.engine.tape import Tape
 from bayesformula.latent import casewise, constraints
 from bayesformula.latent.effects import named_values
 from bayesformula.latent.identification import arbitrary_point
+from bayesformula.latent.likelihood.starts import guesses
 from bayesformula.latent.moments import CROSS, MINOR, Moments, entry_values
 from tests import peers
 from tests.gradients import assert_gradient, jacobian
@@ -150,7 +151,7 @@ def test_sampled_minor_factors_and_cross_loadings_have_the_stated_density(hs, me
     )
     table, likelihood = model.partable, model.likelihood(priors)
     rng, start = np.random.default_rng(3), likelihood.start()
-    theta, latent = start.theta[0], rng.normal(0, 0.7, len(start.latent))
+    theta, latent = guesses(model, priors)[0], rng.normal(0, 0.7, len(start.latent))
 
     def unknowns(points):
         effects = likelihood.effects(np.tile(theta, (len(points), 1)), points, rng)
@@ -187,7 +188,7 @@ def test_sampled_minor_factors_and_cross_loadings_have_the_stated_density(hs, me
 def test_wu_browne_integrates_out_the_covariance_that_it_then_draws(hs):
     model, priors = prepared(bf.SEM(TWO, minor_factors="wb-cond"), hs)
     table, likelihood = model.partable, model.likelihood(priors)
-    theta, rows = likelihood.start().theta[0], hs[list(table.endogenous)]
+    theta, rows = guesses(model, priors)[0], hs[list(table.endogenous)]
     values = named_values(table, priors, theta[None], {})
     implied, freedom = dense_moments(table, values)[0], 1 / values["rmse"][0] ** 2 + 4
     before = stats.invwishart(freedom, freedom * implied)
@@ -209,7 +210,7 @@ def test_wu_browne_integrates_out_the_covariance_that_it_then_draws(hs):
 def test_prior_residuals_have_the_size_rmse_and_leave_a_valid_covariance(hs, method):
     model, priors = prepared(bf.SEM(TWO, std_lv=True, minor_factors=method), hs)
     table, rng = model.partable, np.random.default_rng(5)
-    theta = np.tile(model.likelihood(priors).start().theta[0], (4000, 1))
+    theta = np.tile(guesses(model, priors)[0], (4000, 1))
     theta[:, [k for k, entry in enumerate(table.owners) if entry.op == "=~"]] = 0
     theta[:, table.hyperparameters["rmse"]] = np.repeat([0.02, 0.6], [3000, 1000])
     effects = model.prior_effects(priors, theta, rng)
@@ -278,7 +279,7 @@ def test_plain_pymc_gives_the_same_density(hs, sem):
 
     data = hs.assign(x2=hs["x2"].mask(hs["x1"] > 6)) if sem.group else hs
     model, priors = prepared(sem, data)
-    theta = model.likelihood(priors).start().theta[0]
+    theta = guesses(model, priors)[0]
     theta[[k for k, e in enumerate(model.partable.owners) if e.label == "a"]] = 0.6
     with pm.Model() as plain:
         model.add_to_pymc(priors, [pt.as_tensor(value) for value in theta])
@@ -286,3 +287,31 @@ def test_plain_pymc_gives_the_same_density(hs, sem):
 
     assert np.isfinite(ours)
     assert plain.compile_logp(mode="FAST_COMPILE")({}) == pytest.approx(ours, rel=1e-9)
+
+
+@pytest.mark.parametrize("method", ["normal", "ww"])
+def test_plain_pymc_draws_minor_factors_around_the_same_model(hs, method):
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    model, priors = prepared(bf.SEM(TWO, minor_factors=method), hs)
+    table, theta = model.partable, guesses(model, priors)[0]
+    values = named_values(table, priors, theta[None], {})
+    implied, rmse = dense_moments(table, values)[0], values["rmse"][0]
+    with pm.Model() as plain:
+        model.add_to_pymc(priors, [pt.as_tensor(value) for value in theta])
+    scores, lower = np.linspace(-1, 1, 10), np.zeros((5, 5))
+    lower[np.tril_indices(5, -1)] = scores
+    point, expected = {"minor_z": scores}, stats.norm.logpdf(scores).sum()
+    if method == "ww":
+        freedom = 1 / rmse**2 + 4
+        point["minor_chi2_log__"] = np.full(5, np.log(freedom))
+        root = np.linalg.cholesky(implied) @ (np.eye(5) + lower / np.sqrt(freedom))
+        population = root @ root.T
+        expected += stats.chi2(freedom - np.arange(5)).logpdf(freedom).sum()
+    else:
+        sds = np.sqrt(np.diag(implied))
+        population = implied + rmse * (lower + lower.T) * np.outer(sds, sds)
+    expected += contrasts_density(hs[list(table.endogenous)].to_numpy(), population)
+
+    assert plain.compile_logp(jacobian=False, mode="FAST_COMPILE")(point) == pytest.approx(expected)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from bayesformula.errors import PriorError
 from bayesformula.latent import identification
 from bayesformula.latent.constraints import check_markers
 from bayesformula.latent.likelihood.whole import LatentLikelihood
@@ -16,4 +17,8 @@ if TYPE_CHECKING:
 def build(model: "LatentModel", priors: Sequence[Prior]) -> Likelihood:
     """Prepare for sampling, refusing priors that give no posterior or contradict a marker."""
     check_markers(model.partable, priors)
+    for name, option in (("rmse", "minor_factors"), ("cross_scale", "cross_loadings")):
+        position = model.partable.hyperparameters.get(name)
+        if position is not None and priors[position].upper == 0:
+            raise PriorError(f"{name} is fixed at 0. For that model, leave out {option}=.")
     return LatentLikelihood(model, priors, identification.check(model, priors))

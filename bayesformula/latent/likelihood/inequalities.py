@@ -113,16 +113,37 @@ def pivots(
         return []
     with np.errstate(all="ignore"):
         candidates = _candidates(model, priors, involved, guess, spread)
-        rooms = {k: min(p.room(guess) for p in found) for k, found in candidates.items() if found}
+        rooms = {
+            k: min(p.room(list(guess)) for p in found) for k, found in candidates.items() if found
+        }
     chosen = []
     while rooms:
         uses = Counter(position for k in rooms for position in involved[k])
         private = ((k, p) for k in rooms for p in candidates[k] if uses[p.position] == 1)
-        solved, pivot = next(private, (max(rooms, key=rooms.__getitem__), None))
-        del rooms[solved]
-        if pivot:
-            chosen.append(pivot)
+        if found := next(private, None):
+            del rooms[found[0]]
+            chosen.append(found[1])
+            continue
+        # One must stay a wall: best one that the others imply, or else the least active.
+        left = {k: model.partable.inequalities[k] for k in rooms}
+        implied = (k for k in rooms if _is_implied(left[k], [left[j] for j in rooms if j != k]))
+        del rooms[next(implied, max(rooms, key=rooms.__getitem__))]
     return chosen[::-1]
+
+
+def _is_implied(inequality: Inequality, others: Sequence[Inequality]) -> bool:
+    """Whether it is linear, and holds wherever the linear ones among the others do."""
+    from scipy.optimize import linprog
+
+    given = [each.linear for each in others if each.linear]
+    if inequality.linear is None or not given:
+        return False
+    forms = [inequality.linear, *given]
+    names = list(dict.fromkeys(name for form in forms for name in form.weights))
+    weights = np.array([[form.weights.get(name, 0.0) for name in names] for form in forms])
+    constants = np.array([form.constant for form in forms])
+    least = linprog(weights[0], -weights[1:], constants[1:], bounds=(None, None))
+    return bool(least.success and least.fun is not None and least.fun + constants[0] > -1e-9)
 
 
 def _candidates(
@@ -140,7 +161,7 @@ def _candidates(
         # A pivot's own bounds become walls, above all the one that it is pushed towards.
         prior = priors[pivot.position]
         near, far = (prior.lower, prior.upper)[:: 1 if pivot.limit(point)[1] > 0 else -1]
-        return np.isfinite(far), np.isfinite(near), abs(pivot.room(guess))
+        return np.isfinite(far), np.isfinite(near), abs(pivot.room(list(guess)))
 
     candidates = {}
     for k, inequality in enumerate(table.inequalities):

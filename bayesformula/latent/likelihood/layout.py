@@ -138,10 +138,12 @@ class Layout:
             if (cause := source(waiting.pop())) not in ancestors:
                 ancestors.add(cause)
                 waiting += self.incoming[cause]
+        # Either would change the region's shape in a way that the paths alone do not show.
         partners = {(e.group, name) for e in self.covariances[place] for name in (e.lhs, e.rhs)}
+        crossed = {target(entry) for entry in self.table.entries if entry.kind == "cross"}
         return (
             len(paths) > 1
-            and ancestors.isdisjoint(partners)
+            and ancestors.isdisjoint(partners | crossed)
             and all(path.position in self._single for path in paths)
             and all(min(-prior.lower, prior.upper) >= 1 for prior in priors)
         )

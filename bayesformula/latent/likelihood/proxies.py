@@ -119,7 +119,7 @@ class Estimates:
         """By least squares, or in a feedback loop by two stages with its outside causes."""
         index, r = self._index, self._r
         links = [(index[e.outcome], index[e.predictor]) for v in self._incoming.values() for e in v]
-        instruments = {}
+        instruments: dict[int, list[int]] = {}
         for loop in connected_sets(links, len(r), loops=True):
             outside = sorted({source for target, source in links if target in loop} - set(loop))
             instruments |= dict.fromkeys(loop, outside)
@@ -131,7 +131,7 @@ class Estimates:
             fitted = r[np.ix_(x, z)] @ np.linalg.pinv(r[np.ix_(z, z)], rcond=1e-6, hermitian=True)
             normal = fitted @ r[np.ix_(z, x)] + 0.01 * np.eye(len(x))
             slopes = np.linalg.lstsq(normal, fitted @ r[z, y])[0]
-            explained = slopes @ r[np.ix_(x, x)] @ slopes
+            explained = float(slopes @ r[np.ix_(x, x)] @ slopes)
             slopes *= np.sqrt((1 - _LEAST_SHARE) / max(explained, 1 - _LEAST_SHARE))
             self._slopes |= {entry.name: slope for entry, slope in zip(paths, slopes, strict=True)}
 

@@ -146,7 +146,7 @@ class Standardised:
         totals = {factor: values.sd(layout.variances[factor]) for factor in layout.floating}
         divisors: dict[Place, Value] = {}
         for node in layout.nodes:
-            pairs = list(product(node.paths, repeat=2))
+            pairs = list(product(node.paths, node.paths))
             terms = zip(pairs, _predictor_covariances(values, pairs), strict=True)
             explained = sum(values[i] * values[j] * covariance for (i, j), covariance in terms)
             total = 1.0 if node.split == "derived" else np.sqrt(explained + values[node.variance])
@@ -170,6 +170,8 @@ class Standardised:
 def _predictor_covariances(
     values: EntryValues, pairs: Sequence[tuple[Entry, Entry]]
 ) -> list[Value]:
-    keys = [(first.group, *sorted((first.predictor, second.predictor))) for first, second in pairs]
+    keys = [
+        (a.group, min(a.predictor, b.predictor), max(a.predictor, b.predictor)) for a, b in pairs
+    ]
     covariances = {key: values.total_covariance(*key) for key in dict.fromkeys(keys)}
     return [covariances[key] for key in keys]

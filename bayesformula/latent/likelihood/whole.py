@@ -56,7 +56,7 @@ class LatentLikelihood(Likelihood):
         self._minor: list[AdditiveResiduals | WishartPopulation] = []
         if table.minor_factors == "ww":
             self._minor = [WishartPopulation(table, rows.count) for rows in self._rows]
-        elif table.minor_factors in ADDITIVE and len(table.endogenous) > 1:
+        elif table.minor_factors in ADDITIVE:
             self._minor = [AdditiveResiduals.of(table, group) for group in sample.groups]
         self._ends = np.cumsum([len(self._cross), *map(len, self._minor)])
         self._guesses, self._spread = guesses(model, priors), spread(model, priors)
