@@ -48,7 +48,8 @@ def _solved(drawn: Floats, proposed: Floats, sample: Sample) -> Estimate:
         return expit(proposed - balance), expit(balance - drawn) / inflation
 
     def imbalance(log_mass: float) -> float:
-        return float(np.subtract(*(each.mean() for each in terms(log_mass))))
+        first, second = terms(log_mass)
+        return float(first.mean() - second.mean())
 
     lowest, highest = finite.min() - 30, finite.max() + 30
     if imbalance(lowest) <= 0:

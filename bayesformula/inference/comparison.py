@@ -85,7 +85,7 @@ def _totals(model: LatentModel) -> Floats:
         present = pattern.present[pattern.present < len(names)]
         means, cells = pattern.means[: len(present)], np.ix_(present, present)
         products = pattern.covariance[: len(present), : len(present)] + np.outer(means, means)
-        for total, part in zip(totals, (1.0, means, products), strict=True):
+        for total, part in zip(totals, np.broadcast_arrays(1.0, means, products), strict=True):
             total[cells] += pattern.nobs * part
     order = np.argsort(names)
     return totals[:, order][:, :, order]

@@ -1,6 +1,6 @@
 """The integral of a density in few dimensions, by adaptive importance sampling."""
 
-from math import inf, lgamma, log, pi, sqrt
+from math import inf, lgamma, log, pi
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -8,7 +8,7 @@ from scipy.special import logsumexp, softmax
 from bayesformula.arrays import Floats
 from bayesformula.inference.estimate import Estimate
 from bayesformula.inference.proposal import Proposal
-from bayesformula.inference.sample import Sample
+from bayesformula.inference.sample import Sample, effective_size, flattened, relative_error
 from bayesformula.inference.target import Target
 from bayesformula.posterior.mode import find_mode
 
@@ -16,7 +16,7 @@ _METHOD = "integration"
 _MOST_ROUNDS = 10
 _BATCH = 8000
 _MOST_BATCHES = 8
-_GOAL = 0.008
+_GOAL, _HOPELESS = 0.008, 0.04
 # A few Cauchy draws keep the weights bounded where the density has heavy tails.
 _CAUCHY_SHARE = 0.05
 
@@ -34,12 +34,12 @@ def integrate(
     for _ in range(_MOST_BATCHES):
         batches.append(_weighted(target, proposal, _BATCH, rng))
         log_weights = np.concatenate([log_weights for _, log_weights in batches])
-        if log_weights.max() == -inf:
+        if (error := relative_error(log_weights)) == inf:
             return Estimate(-inf, inf, _METHOD), Sample(starts)
-        weights = softmax(log_weights)
-        error = sqrt(max(weights @ weights - 1 / len(weights), 0.0))
-        if error <= _GOAL and _effective(log_weights) >= least:
+        is_hopeless = len(batches) > 1 and error > _HOPELESS
+        if is_hopeless or (error <= _GOAL and effective_size(log_weights) >= least):
             break
+    weights = softmax(log_weights)
     points, kept = np.vstack([points for points, _ in batches]), weights > 0
     mass = Estimate(float(logsumexp(log_weights)) - log(len(weights)), error, _METHOD)
     return mass, Sample(points[kept], weights[kept])
@@ -50,17 +50,15 @@ def _adapted(target: Target, starts: Floats, rng: np.random.Generator) -> Propos
     freedom, previous = _freedom(target.size), 0.0
     for round_ in range(_MOST_ROUNDS):
         points, log_weights = _weighted(target, proposal, size, rng)
-        efficiency = _effective(log_weights) / size
+        efficiency = effective_size(log_weights) / size
         if round_ == 0 and efficiency < 0.05:
             proposal = _at_mode(target, starts, proposal)
             continue
         if efficiency == 0:
             break
-        # Flattened weights move the proposal part of the way, rather than onto a few points.
-        while _effective(log_weights) < min(size / 15, np.isfinite(log_weights).sum() / 2):
-            log_weights = 0.7 * log_weights
-        squares = (proposal.whiten(points) ** 2).sum(axis=1)
-        weights = softmax(log_weights - np.log(freedom + squares))
+        # Distant points count for less in a t distribution's scale.
+        weights = flattened(log_weights) / (freedom + (proposal.whiten(points) ** 2).sum(axis=1))
+        weights /= weights.sum()
         mean = weights @ points
         proposal = Proposal.dense(mean, (points - mean).T * weights @ (points - mean))
         if efficiency > 0.5 or 0.1 < efficiency < 1.15 * previous:
@@ -78,7 +76,7 @@ def _at_mode(target: Target, starts: Floats, proposal: Proposal) -> Proposal:
 
 
 def _freedom(size: int) -> float:
-    return 5 + size / 2
+    return 2 + size / 4
 
 
 def _weighted(
@@ -100,10 +98,3 @@ def _weighted(
 def _log_student(squares: Floats, size: int, freedom: float) -> Floats:
     constant = lgamma((freedom + size) / 2) - lgamma(freedom / 2) - size / 2 * log(freedom * pi)
     return constant - (freedom + size) / 2 * np.log1p(squares / freedom)
-
-
-def _effective(log_weights: Floats) -> float:
-    if log_weights.max() == -inf:
-        return 0.0
-    weights = softmax(log_weights)
-    return float(1 / (weights @ weights))

@@ -37,7 +37,8 @@ def integrate(
     best = Estimate(-inf, inf), starts
     if is_small(target):
         best = importance.integrate(target, starts.points, rng)
-        if best[0].error <= GOAL:
+        # Uneven weights hide part of their own error, so this estimator must do better.
+        if best[0].error <= GOAL / 2:
             return best
         starts = starts if are_draws else Sample(best[1].resampled(len(starts), rng))
     if not are_draws or len(starts) < _CHAINS * _DRAWS // 2:
@@ -48,7 +49,7 @@ def integrate(
         if wanted * _CHAINS > len(starts):
             starts = _sample(target, starts.points, ceil(wanted), rng)
             mass = bridge.integrate(target, starts, rng)
-    return (mass, starts) if mass.error <= best[0].error else best
+    return (mass, starts) if mass.error <= 2 * best[0].error else best
 
 
 def plenty(target: Target, draws: Sample, rng: np.random.Generator) -> Sample:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from math import log, pi
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import linalg, sparse
@@ -98,8 +98,10 @@ class Proposal:
         """``colour``, as stages."""
         size = len(self.root)
         head = tape.linear(self.root, whitened[:size], self.mean[:size])
+        matrix: Any
         if self.tail_root.ndim == 1:
-            matrix = sparse.hstack([self.slopes @ self.root, sparse.diags_array(self.tail_root)])
+            given = sparse.coo_array(self.slopes @ self.root)
+            matrix = sparse.hstack([given, sparse.diags_array(self.tail_root).tocoo()])
         else:
             matrix = np.hstack([self.slopes @ self.root, self.tail_root])
         return Slots.join([head, tape.linear(matrix, whitened, self.mean[size:])])

@@ -1,9 +1,10 @@
 """Draws that stand for a distribution, and the shares of them that meet a condition."""
 
 from dataclasses import dataclass
-from math import log, sqrt
+from math import inf, log, sqrt
 
 import numpy as np
+from scipy.special import softmax
 
 from bayesformula.arrays import Booleans, Floats
 from bayesformula.inference.estimate import Estimate
@@ -25,7 +26,8 @@ class Sample:
         """The probability of a hit. With none it is the 95% upper bound."""
         weights = np.full(len(self), 1 / len(self)) if self.weights is None else self.weights
         share = min(float(weights @ hits), 1.0)
-        if not share:
+        # Far less than one typical point's weight rests on stray points, which prove nothing.
+        if share < weights @ weights / 2:
             return Estimate(log(min(3 * weights @ weights, 0.5)), 1.0, "counting", is_bound=True)
         # One more miss keeps the error above zero when every point is a hit.
         variance = weights**2 @ (hits - share) ** 2 + (weights @ weights * share) ** 2
@@ -44,3 +46,25 @@ class Sample:
         weights = np.full(len(self), 1 / len(self)) if self.weights is None else self.weights
         places = np.searchsorted(np.cumsum(weights), (np.arange(size) + rng.random()) / size)
         return self.points[np.minimum(places, len(self) - 1)]
+
+
+def effective_size(log_weights: Floats) -> float:
+    """How many equally weighted points these are worth."""
+    if log_weights.max() == -inf:
+        return 0.0
+    weights = softmax(log_weights)
+    return float(1 / (weights @ weights))
+
+
+def relative_error(log_weights: Floats) -> float:
+    """The standard error of the log of the weights' mean."""
+    effective = effective_size(log_weights)
+    return sqrt(max(1 / effective - 1 / len(log_weights), 0.0)) if effective else inf
+
+
+def flattened(log_weights: Floats) -> Floats:
+    """Weights that move a proposal part of the way, rather than onto a few points."""
+    least = min(len(log_weights) / 15, np.isfinite(log_weights).sum() / 2)
+    while effective_size(log_weights) < least:
+        log_weights = 0.7 * log_weights
+    return softmax(log_weights)

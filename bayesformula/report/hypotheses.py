@@ -1,9 +1,10 @@
 """Weighed hypotheses as tables, text and HTML."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from html import escape
-from math import exp, floor, isnan, log, nan
+from math import exp, isnan, log, nan
 from textwrap import fill
 from typing import TYPE_CHECKING
 
@@ -30,12 +31,12 @@ type Table = tuple[str, Sequence[str], list[list[str]], int]
 """A title, a header, rows, and how many of the columns are text."""
 
 
-class _Document:
+class _Document(ABC):
     """Tables between a heading and some closing paragraphs."""
 
     def __repr__(self) -> str:
         heading, tables, closing = self._parts()
-        shown = (f"{title}\n{text_table(*table)}".lstrip("\n") for title, *table in tables)  # type: ignore[arg-type]
+        shown = (f"{each[0]}\n{text_table(*each[1:])}".lstrip("\n") for each in tables)
         paragraphs = ("\n".join(fill(line, 100) for line in text.split("\n")) for text in closing)
         return "\n\n".join([heading, *shown, *paragraphs])
 
@@ -45,11 +46,12 @@ class _Document:
     def to_html(self) -> str:
         """The report as HTML, in which names stay text."""
         heading, tables, closing = self._parts()
-        shown = (html_paragraph(title) + html_table(*table) for title, *table in tables)  # type: ignore[arg-type]
+        shown = (html_paragraph(each[0]) + html_table(*each[1:]) for each in tables)
         return "\n".join([f"<h4>{escape(heading)}</h4>", *shown, *map(html_paragraph, closing)])
 
+    @abstractmethod
     def _parts(self) -> tuple[str, Iterable[Table], Iterable[str]]:
-        raise NotImplementedError
+        """The heading, the tables and the paragraphs."""
 
 
 class Hypotheses(_Document):
@@ -337,7 +339,8 @@ def _shown(estimate: Estimate, bound: str = "") -> str:
     if isnan(estimate.log):
         return ""
     sign = f"{bound} " if estimate.is_bound and bound else ""
-    power = floor(estimate.log / log(10) + 2.2e-4)
+    # The small step up keeps 9.996 from being shown as 10.00.
+    power, rest = divmod(estimate.log / log(10) + 2.2e-4, 1)
     if -3 <= power < 5:
-        return f"{sign}{exp(estimate.log):.{max(0, 2 - power)}f}"
-    return f"{sign}{exp(estimate.log - power * log(10)):.2f}e{power:+03d}"
+        return f"{sign}{exp(estimate.log):.{max(0, 2 - int(power))}f}"
+    return f"{sign}{10 ** (rest - 2.2e-4):.2f}e{power:+03.0f}"

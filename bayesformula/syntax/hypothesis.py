@@ -140,7 +140,8 @@ class _Parser:
         self._comparisons = 0
 
     def statements(self) -> tuple[Statement, ...]:
-        reader, found = self._reader, []
+        reader = self._reader
+        found: list[Statement] = []
         while not found or not reader.at_end():
             start = reader.position
             comparisons = self._chain()

@@ -61,7 +61,7 @@ class Analytic(Measure):
 def boundary(regions: Sequence[Region], prior: str) -> Rows:
     """Independent rows that make each constraint an equality, and each band its middle."""
     parts = [rows for each in regions for rows in (each.polytope.zero, _middles(each.polytope))]
-    rows = sum(parts[1:], parts[0])
+    rows = Rows.stack(parts, parts[0].matrix.shape[1])
     everywhere = Polytope(rows, nowhere := rows[:0])
     if everywhere.is_empty(nowhere):
         raise HypothesisError(

@@ -31,6 +31,7 @@ class Cells:
     """Cell means on the scale of the link.
 
     The other factors' levels are averaged with equal weights, and covariates stay at their means.
+    An ordinal model has thresholds in place of an intercept, so its means are the latent ones.
 
     Attributes
     ----------
@@ -38,7 +39,8 @@ class Cells:
         The cells under each kind of name: ``g[a]:h[x]``, ``a:x`` and ``ga:hx``.
     """
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, *, has_intercept: bool) -> None:
+        self._has_intercept = has_intercept
         self._design, self._encoding = design, design.encodings["mu"]
         variables = (variable for term in self._encoding.terms for variable in term.variables)
         self._factors = {each.node.text: each for each in variables if each.levels}
@@ -75,7 +77,9 @@ class Cells:
                 codes = np.arange(len(variable.levels)) if level is None else np.array([level])
                 columns = (coding.column(codes, k) for k in range(len(coding.suffixes)))
                 parts.append(np.array([np.mean(column).round(14) for column in columns]))
-            weights[block] = reduce(np.kron, parts[::-1])
+            weights[block] = reduce(lambda fast, slow: np.outer(slow, fast).ravel(), parts)
+        if self._encoding.intercept and not self._has_intercept:
+            weights[0] = 0.0
         named = zip(self._encoding.names, weights.tolist(), strict=True)
         return Linear(0.0, {f"b_{name}": weight for name, weight in named if weight})
 

@@ -5,15 +5,18 @@ from typing import Self
 
 import numpy as np
 
-from bayesformula.arrays import Floats, Integers
-from bayesformula.engine import bounds
+from bayesformula.arrays import Booleans, Floats, Integers
+from bayesformula.engine import bounds, softplus
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.inference.hypothesis.normal import Normal
 from bayesformula.inference.hypothesis.polytope import Polytope, Rows, independent, pivots, solve
 from bayesformula.inference.proposal import Proposal, typical
 from bayesformula.inference.target import Target
 
-_LEAST_STARTS = 2000
+FEWEST_STARTS = 50
+_STARTS = 2000
+# The least number of a slack's SDs over which its coordinate is like a logarithm.
+_POSTERIOR_BEND, _PRIOR_BEND = 0.2, 30.0
 
 
 def confined(
@@ -36,19 +39,26 @@ def confined(
 
     points = plain.points(*whole.unknowns(points))
     points = points[typical(points[:, places])]
-    points = points[np.arange(max(len(points), _LEAST_STARTS)) % len(points)]
+    points = points[np.arange(max(len(points), _STARTS)) % len(points)]
     own = Proposal.matching(points[:, places])
     inside = Normal(own.mean, own.root).inside(bounded, len(points), rng)
+    if len(inside) < FEWEST_STARTS:
+        return plain, points[:0]
     # The other coordinates follow by regression, as they would under a normal distribution.
     points = points[: len(inside)]
     before, after = own.whiten(points[:, places]), own.whiten(inside)
     design = np.column_stack([before, np.ones(len(before))])
-    points = points + (after - before) @ np.linalg.lstsq(design, points)[0][:-1]
-    points[:, places] = inside
+    shift = (after - before) @ np.linalg.lstsq(design, points)[0][:-1]
+    points[:, places], shift[:, places] = inside, 0.0
 
-    chart = _Chart.of(bounded, places, len(plain.coordinates), inside)
+    bend = _POSTERIOR_BEND if whole.likelihood else _PRIOR_BEND
+    chart = _Chart.of(bounded, places, len(plain.coordinates), inside, bend)
     target = replace(plain, chart=chart.add, lost=len(region.zero))
-    starts = chart.invert(points)
+    # Very far in a tail the regression overshoots.
+    options = [chart.invert(points + share * shift) for share in (1.0, 0.0)]
+    starts = max(
+        options, key=lambda each: target.program.log_density(each[:50]).max(initial=-np.inf)
+    )
     return target, starts[np.isfinite(target.program.gradient(starts)[0])]
 
 
@@ -56,9 +66,9 @@ def confined(
 class _Chart:
     """The coordinates at ``places`` are ``back(slacks)``, and the ``others`` are left alone.
 
-    The slacks are the values of ``forth``: independent inequalities, each kept between zero
-    and ``upper``, completed by some of the coordinates. The ``walls`` are the inequalities that
-    depend on these, outside which the density is set to zero.
+    The slacks are the values of ``forth``: one-sided inequalities with their ``scales``, bands
+    with their ``widths``, and then coordinates that complete them. The ``walls`` are the
+    inequalities that depend on these, outside which the density is set to zero.
     """
 
     places: Integers
@@ -66,63 +76,78 @@ class _Chart:
     forth: Rows
     back: Rows
     walls: Rows
-    lower: Floats
-    upper: Floats
+    scales: Floats
+    widths: Floats
     log_jacobian: float
 
     @classmethod
-    def of(cls, region: Polytope, places: Integers, size: int, inside: Floats) -> Self:
+    def of(cls, region: Polytope, places: Integers, size: int, inside: Floats, bend: float) -> Self:
         solution = solve(region.zero)
         assert solution is not None
-        centre, basis = solution
-        rows = region.positive[region.positive.composed(centre, basis).matrix.any(axis=1)]
+        rows = region.positive[region.positive.composed(*solution).matrix.any(axis=1)]
         # Rows that the points press against come first, so that walls are seldom met.
-        if len(inside) > 1:
-            slacks = rows(inside)
-            rows = rows[np.argsort(slacks.mean(axis=0) / np.maximum(slacks.std(axis=0), 1e-300))]
-        flat = rows.composed(centre, basis)
-        chosen = independent(flat.matrix)
+        rows = rows[np.argsort(np.arctan2(rows(inside).mean(axis=0), rows(inside).std(axis=0)))]
+        flat = rows.composed(*solution)
+        chosen = np.array(independent(flat.matrix), np.int64)
         unit, lengths = flat.normalised(), np.linalg.norm(flat.matrix, axis=1)
         opposed = np.isclose(unit.matrix[chosen] @ unit.matrix.T, -1.0, rtol=0, atol=1e-14)
-        widths = np.where(opposed, unit.offset[chosen, None] + unit.offset, np.inf)
-        upper = lengths[chosen] * widths.min(axis=1, initial=np.inf)
+        gaps = np.where(opposed, unit.offset[chosen, None] + unit.offset, np.inf)
+        is_band = opposed.any(axis=1)
+        one_sided = rows[chosen[~is_band]]
 
-        spare = np.setdiff1d(np.arange(basis.shape[1]), pivots(flat.matrix[chosen]))
         free = np.setdiff1d(np.arange(len(places)), pivots(region.zero.matrix))
-        completion = Rows(
-            np.eye(len(places))[free[spare]], np.zeros(len(spare)), ("",) * len(spare)
-        )
-        forth = rows[chosen] + completion
+        spare = np.delete(free, pivots(flat.matrix[chosen]))
+        completion = Rows(np.eye(len(places))[spare], np.zeros(len(spare)), ("",) * len(spare))
+        forth = one_sided + rows[chosen[is_band]] + completion
         square = region.zero + forth
         inverse = np.linalg.inv(square.matrix)
-        unbounded = np.full(len(spare), np.inf)
+        back = inverse[:, len(region.zero) :]
         return cls(
             places=places,
             others=np.setdiff1d(np.arange(size), places),
             forth=forth,
-            back=Rows(
-                inverse[:, len(region.zero) :], -inverse @ square.offset, ("",) * len(places)
-            ),
+            back=Rows(back, -inverse @ square.offset, ("",) * len(places)),
             walls=rows[np.setdiff1d(np.flatnonzero(~opposed.any(axis=0)), chosen)],
-            lower=np.concatenate([np.zeros(len(chosen)), -unbounded]),
-            upper=np.concatenate([upper, unbounded]),
+            scales=_scales(one_sided(inside), bend),
+            widths=(lengths[chosen] * gaps.min(axis=1, initial=np.inf))[is_band],
             log_jacobian=-float(np.linalg.slogdet(square.matrix)[1]),
         )
 
     def add(self, tape: Tape, inputs: Slots) -> Slots:
-        count = len(self.forth)
-        slacks = bounds.constrain(
-            tape, inputs[:count], self.lower, self.upper, np.zeros(count, bool)
-        )
-        values = tape.linear(self.back.matrix, slacks, self.back.offset)
+        first, second = len(self.scales), len(self.scales) + len(self.widths)
+        slacks = [
+            softplus.constrain(tape, inputs[:first], self.scales),
+            bounds.constrain(tape, inputs[first:second], *self._bands),
+            inputs[second : len(self.forth)],
+        ]
+        values = tape.linear(self.back.matrix, Slots.join(slacks), self.back.offset)
         tape.add_constant(self.log_jacobian)
         if len(self.walls):
             walls = tape.linear(self.walls.matrix, values, self.walls.offset)
             bounds.require_within(tape, walls, 0.0, np.inf)
         order = np.argsort(np.concatenate([self.places, self.others]))
-        return Slots.join([values, inputs[count:]])[order]
+        return Slots.join([values, inputs[len(self.forth) :]])[order]
 
     def invert(self, points: Floats) -> Floats:
-        slacks = self.forth(points[:, self.places])
-        free = bounds.unconstrain(slacks, self.lower, self.upper, np.zeros(len(self.forth), bool))
-        return np.hstack([free, np.delete(points, self.places, axis=1)])
+        ends = np.cumsum([len(self.scales), len(self.widths)])
+        one_sided, bands, rest = np.hsplit(self.forth(points[:, self.places]), ends)
+        parts = (
+            softplus.unconstrain(one_sided, self.scales),
+            bounds.unconstrain(bands, *self._bands),
+        )
+        return np.hstack([*parts, rest, points[:, self.others]])
+
+    @property
+    def _bands(self) -> tuple[Floats, Floats, Booleans]:
+        return np.zeros_like(self.widths), self.widths, np.zeros(len(self.widths), bool)
+
+
+def _scales(slacks: Floats, least_bend: float) -> Floats:
+    """Where each slack's coordinate turns from a logarithm to a line.
+
+    A logarithm suits a slack that is pressed against zero, whose mean is near its SD, and tames
+    a prior's heavy tails. A line suits one that is nearly normal.
+    """
+    spreads = np.maximum(slacks.std(axis=0), 1e-300)
+    ratios = np.clip(slacks.mean(axis=0), spreads, 10 * spreads) / spreads
+    return spreads * np.maximum(3 * np.exp(3.3 * (1 - ratios)), least_bend)

@@ -11,21 +11,21 @@ from scipy.sparse.csgraph import connected_components
 
 from bayesformula.arrays import Booleans, Floats
 from bayesformula.distributions.priors import CONSTANT
-from bayesformula.inference.estimate import CERTAIN, Estimate
-from bayesformula.inference.hypothesis import probing
+from bayesformula.inference.estimate import CERTAIN, Estimate, total
+from bayesformula.inference.hypothesis import probing, sequential
 from bayesformula.inference.hypothesis.measure import Measure
 from bayesformula.inference.hypothesis.normal import Normal
 from bayesformula.inference.hypothesis.orderings import as_order, log_share
 from bayesformula.inference.hypothesis.polytope import Polytope
 from bayesformula.inference.hypothesis.quantities import Quantities
 from bayesformula.inference.hypothesis.regions import Region
-from bayesformula.inference.hypothesis.simulation import MarginalPrior, Simulation
+from bayesformula.inference.hypothesis.simulation import FEW_PIECES, MarginalPrior, Simulation
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.priors.resolved import Prior
 from bayesformula.syntax.arithmetic import Node
 
 # A difference of two probabilities that is any smaller has lost too many digits.
-_SMALLEST = 1e-9
+_SMALLEST = 1e-13
 
 
 class TablePrior(Measure):
@@ -52,13 +52,12 @@ class TablePrior(Measure):
     def mass(self, region: Region) -> Estimate:
         if region.curved:
             return self._marginal(region.reads(self._quantities)).mass(region)
-        masses = (
-            self._exact(part) or self._marginal(part.columns).mass(Region(part))
-            for part in self._independent_parts(region.polytope)
-        )
+        masses = map(self._of_part, self._independent_parts(region.polytope))
         return reduce(mul, masses, CERTAIN)
 
     def mass_outside(self, regions: Sequence[Region]) -> Estimate:
+        if (pieces := self.pieces(regions)) is not None and len(pieces) <= FEW_PIECES:
+            return total([self.mass(piece) for piece in pieces])
         columns = np.any([region.reads(self._quantities) for region in regions], axis=0)
         return self._marginal(columns).mass_outside(regions)
 
@@ -74,8 +73,8 @@ class TablePrior(Measure):
     def _ties(self) -> Booleans:
         """A row for each set of parameters that are not independent under the prior."""
         joint = self._joint
-        blocks = [*joint.matrices, *joint.orders]
-        ties = [np.isin(np.arange(len(joint.priors)), block.members) for block in blocks]
+        blocks = [each.members for each in joint.matrices] + [each.members for each in joint.orders]
+        ties = [np.isin(np.arange(len(joint.priors)), members) for members in blocks]
         return np.array([*ties, self._constrained()])
 
     def _constrained(self) -> Booleans:
@@ -119,12 +118,20 @@ class TablePrior(Measure):
             for part in range(count)
         ]
 
-    def _exact(self, polytope: Polytope) -> Estimate | None:
+    def _of_part(self, polytope: Polytope) -> Estimate:
         columns = polytope.columns
         if self._ties[:, columns].any():
-            return None
-        priors = [self._joint.independent[k] for k in np.flatnonzero(columns)]
-        polytope = polytope.over(columns)
+            return self._marginal(columns).mass(Region(polytope))
+        priors = [self._joint.independent[k] for k in np.flatnonzero(columns).tolist()]
+        if exact := self._exact(polytope.over(columns), priors):
+            return exact
+        if len(priors) > 1:
+            found = sequential.mass(polytope.over(columns), priors, self._rng)
+            if found.error <= 2 * self.goal:
+                return found
+        return self._marginal(columns).mass(Region(polytope))
+
+    def _exact(self, polytope: Polytope, priors: Sequence[Prior]) -> Estimate | None:
         alike = {(p.distribution.name, p.arguments, p.lower, p.upper, p.stretch) for p in priors}
         order = as_order(polytope.positive) if len(alike) == 1 and not len(polytope.zero) else None
         if order and (share := log_share(order)) is not None:

@@ -60,7 +60,7 @@ def under_default(
         posterior = estimate
     elif name == "cpp":
         rows = (quantities.affine(meaning, tangents) for meaning in quantities.meanings.values())
-        named = sum(filter(None, rows), Rows.none(quantities.size))
+        named = Rows.stack(filter(None, rows), quantities.size)
         prior, posterior = constrained_posterior_prior(
             linear, named, boundary(regions, name), width, rng
         )

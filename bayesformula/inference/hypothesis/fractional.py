@@ -1,6 +1,7 @@
 """The fractional default priors of bain and BFpack, which ignore the prior table."""
 
 from dataclasses import replace
+from math import inf
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from bayesformula.latent.model import LatentModel
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.mode import find_mode
 from bayesformula.posterior.result import Result
+from bayesformula.priors.parameters import Parameter
+from bayesformula.priors.resolved import Prior
 from bayesformula.regression.model import RegressionModel
 
 # In standard errors: a likelihood still rising this fast has its peak on a bound or at infinity.
@@ -65,14 +68,7 @@ def bfpack(
 def _maximum_likelihood(result: Result) -> Normal:
     """The likelihood's peak and curvature, sought from among the posterior's draws."""
     model, theta = result.model, result.draws.theta
-    flat = [
-        prior
-        if prior.is_constant
-        else replace(
-            prior, distribution=FLAT, arguments=(), shift=0.0, stretch=1.0, **_bounds(result, k)
-        )
-        for k, prior in enumerate(result.priors)
-    ]
+    flat = [_flat(*pair) for pair in zip(model.parameters, result.priors, strict=True)]
     target = Target(
         joint=JointPrior.of(model, flat),
         likelihood=model.likelihood(result.priors),
@@ -81,7 +77,8 @@ def _maximum_likelihood(result: Result) -> Normal:
     free = target.coordinates.free
     points = theta[:: max(1, len(theta) // 200), free]
     best = points[[target.program.log_density(points).argmax()]]
-    mode = find_mode(target.program, best, points.std(axis=0), np.arange(len(free)))
+    spread, every = points.std(axis=0), np.arange(len(free))
+    mode = find_mode(target.program, best, spread, every)
     point = mode.point
     for _ in range(4):
         (height,), (gradient,) = target.program.gradient(point[None])
@@ -92,19 +89,18 @@ def _maximum_likelihood(result: Result) -> Normal:
             'a bound or at infinity. Use prior="fit".'
         )
     mean, root = theta[0].copy(), np.zeros((len(flat), len(free)))
-    mean[free], root[free] = (
-        point,
-        find_mode(target.program, point[None], points.std(axis=0), np.arange(len(free))).root,
-    )
+    mean[free], root[free] = point, find_mode(target.program, point[None], spread, every).root
     return Normal(mean, root)
 
 
-def _bounds(result: Result, position: int) -> dict[str, float]:
-    """What the model allows, whatever the prior did."""
-    parameter, prior = result.model.parameters[position], result.priors[position]
-    if prior.scale == "cov":
-        return {"lower": -np.inf, "upper": np.inf}
-    return {"lower": parameter.lower, "upper": parameter.upper}
+def _flat(parameter: Parameter, prior: Prior) -> Prior:
+    """Flat over all that the model allows, whatever bounds the prior had."""
+    if prior.is_constant:
+        return prior
+    lower, upper = (-inf, inf) if prior.scale == "cov" else (parameter.lower, parameter.upper)
+    return replace(
+        prior, distribution=FLAT, arguments=(), lower=lower, upper=upper, shift=0.0, stretch=1.0
+    )
 
 
 def _sample_sizes(result: Result) -> Floats:

@@ -46,7 +46,8 @@ class Measure(ABC):
 
     def rest(self, regions: Sequence[Region], masses: Sequence[Estimate]) -> Estimate:
         """The probability of being in none of some regions that have no equalities."""
-        if all(self._are_apart(*pair) for pair in combinations(regions, 2)):
+        pairs = combinations(regions, 2)
+        if len(regions) <= _MOST_PIECES and all(self._are_apart(*pair) for pair in pairs):
             whole = total(masses)
             # Close to one, subtraction leaves nothing but rounding and quadrature error.
             if whole.log < -1e-4 and (rest := whole.opposite()).error <= self.goal:

@@ -87,7 +87,7 @@ class ScaleMixture:
             bounds=(self.centre - 10, self.centre + 30),
             options={"xatol": step},
         ).x
-        nodes = {peak: height(peak)}
+        nodes: dict[float, float] = {peak: height(peak)}
         for direction in (-step, step):
             s = peak
             while nodes[s] > max(nodes.values()) - _NEGLIGIBLE:
@@ -156,7 +156,7 @@ class _Steps:
         """The variables at these quantiles of their tilted distributions, and their log weights."""
         values, weights = np.zeros((len(shares), len(self._steps))), np.zeros(len(shares))
         for k, tilt in enumerate(self._tilt):
-            lower, upper = _limits(self._steps[k], values, k)
+            lower, upper = self._steps[k].limits(values, k)
             values[:, k], log_mass = _truncated(lower - tilt, upper - tilt, shares[:, k])
             values[:, k] += tilt
             weights += log_mass + tilt * (tilt / 2 - values[:, k])
@@ -172,7 +172,7 @@ class _Steps:
             distances = rows.normalised()(start)
             slopes[k] = (tightest := rows.matrix[distances.argmin()]) / tightest[k]
             parallel = np.isclose(rows.matrix / rows.matrix[:, [k]], slopes[k]).all(axis=1)
-            (lower[k],), (upper[k],) = _limits(rows[parallel], np.zeros((1, size)), k)
+            (lower[k],), (upper[k],) = rows[parallel].limits(np.zeros((1, size)), k)
         return _minimax(slopes, lower, upper)
 
 
@@ -217,7 +217,8 @@ def _triangular(rows: Rows) -> tuple[list[Rows], Floats]:
     """Rotate the variables so that each row bounds one given the earlier, least likely first."""
     rows = rows.normalised()
     rest, offsets = rows.matrix.copy(), rows.offset.copy()
-    columns, axes, last = [], [], np.full(len(rows), -1)
+    columns: list[Floats] = []
+    axes, last = [], np.full(len(rows), -1)
     while (open_ := (lengths := np.linalg.norm(rest, axis=1)) > 10 * TOLERANCE).any():
         standard = np.where(open_, offsets / np.where(open_, lengths, 1.0), inf)
         direction = rest[standard.argmin()] / lengths[standard.argmin()]
@@ -235,16 +236,9 @@ def _triangular(rows: Rows) -> tuple[list[Rows], Floats]:
 def _expected_path(steps: list[Rows]) -> Floats:
     path = np.zeros((1, len(steps)))
     for k, rows in enumerate(steps):
-        lower, upper = _limits(rows, path, k)
+        lower, upper = rows.limits(path, k)
         path[:, k] = _mean(lower, upper) if lower < upper else (lower + upper) / 2
     return path[0]
-
-
-def _limits(rows: Rows, values: Floats, k: int) -> tuple[Floats, Floats]:
-    """The bounds on variable k, given the earlier ones."""
-    slopes = rows.matrix[:, k]
-    edges = -(rows.matrix[:, :k] @ values[:, :k].T + rows.offset[:, None]) / slopes[:, None]
-    return edges[slopes > 0].max(axis=0, initial=-inf), edges[slopes < 0].min(axis=0, initial=inf)
 
 
 def _lower_tail(lower: Floats, upper: Floats) -> tuple[Floats, Floats, Floats]:

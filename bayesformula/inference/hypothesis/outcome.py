@@ -84,7 +84,7 @@ class Outcome:
         """Each row's log Bayes factor against the unconstrained model."""
         return np.array([row.against_unconstrained.log for row in self.rows])
 
-    def log_probabilities(self, others: Sequence[float] = ()) -> Floats:
+    def log_probabilities(self, others: Floats | Sequence[float] = ()) -> Floats:
         """Over the hypotheses and any other models, given those models' log Bayes factors."""
         own = self.log_factors[: len(self.hypotheses)] + np.log(self.weights)
         every = np.concatenate([own, others])

@@ -1,6 +1,6 @@
 """Linear constraints as matrix rows: which are redundant, and which cannot hold together."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +11,7 @@ from scipy.optimize import linprog, nnls
 from bayesformula.arrays import Booleans, Floats, Integers
 
 TOLERANCE = 1e-9
+_MOST_WORK = 50_000_000
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -25,6 +26,15 @@ class Rows:
     def none(cls, size: int) -> Self:
         return cls(np.zeros((0, size)), np.zeros(0), ())
 
+    @classmethod
+    def stack(cls, parts: Iterable["Rows"], size: int) -> Self:
+        every: list[Rows] = [cls.none(size), *parts]
+        return cls(
+            np.vstack([rows.matrix for rows in every]),
+            np.concatenate([rows.offset for rows in every]),
+            tuple(text for rows in every for text in rows.texts),
+        )
+
     def __len__(self) -> int:
         return len(self.offset)
 
@@ -33,8 +43,7 @@ class Rows:
         return Rows(self.matrix[places], self.offset[places], tuple(self.texts[k] for k in places))
 
     def __add__(self, other: "Rows") -> "Rows":
-        matrix = np.vstack([self.matrix, other.matrix])
-        return Rows(matrix, np.append(self.offset, other.offset), self.texts + other.texts)
+        return Rows.stack([self, other], self.matrix.shape[1])
 
     def __neg__(self) -> "Rows":
         return Rows(-self.matrix, -self.offset, self.texts)
@@ -58,6 +67,13 @@ class Rows:
         matrix[np.abs(matrix) <= TOLERANCE * (sizes @ np.abs(root))] = 0.0
         offset[np.abs(offset) <= 1e-12 * (sizes @ np.abs(centre))] = 0.0
         return Rows(matrix, offset, self.texts)
+
+    def limits(self, points: Floats, k: int) -> tuple[Floats, Floats]:
+        """Where coordinate k keeps the rows positive, given the earlier. None reads a later."""
+        slopes = self.matrix[:, k]
+        edges = -(self.matrix[:, :k] @ points[:, :k].T + self.offset[:, None]) / slopes[:, None]
+        lower = edges[slopes > 0].max(axis=0, initial=-np.inf)
+        return lower, edges[slopes < 0].min(axis=0, initial=np.inf)
 
     def normalised(self) -> "Rows":
         lengths = np.linalg.norm(self.matrix, axis=1)
@@ -116,7 +132,9 @@ class Polytope:
         assert solution is not None
         rows = _balanced((self.positive + support).composed(*solution))
         kept = np.asarray(rows.matrix.any(axis=1))
-        if len(independent(rows.matrix[kept])) < kept.sum():
+        # A redundant row that stays costs a little time later, but does no harm.
+        is_quick = len(rows) * rows.matrix.size < _MOST_WORK
+        if is_quick and len(independent(rows.matrix[kept])) < kept.sum():
             # Farkas: an implied row is a non-negative mixture of the others and a constant.
             vectors = np.column_stack([rows.matrix, rows.offset])
             constant = np.eye(vectors.shape[1])[-1]
@@ -217,4 +235,4 @@ def _has_interior(rows: Rows) -> bool:
         b_ub=rows.offset,
         bounds=[(None, None)] * size + [(None, 1.0)],
     )
-    return bool(found.x[-1] > 1e-11)
+    return bool(found.x is None or found.x[-1] > 1e-11)

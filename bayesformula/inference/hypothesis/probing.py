@@ -107,7 +107,7 @@ def _bound_at_zero(
     if columns.sum() != 1 or not len(points):
         return None
     for place in np.flatnonzero((support.matrix.astype(bool) == columns).all(axis=1)):
-        row, edge = support[[place]], points[:1].copy()
+        row, edge = support[[int(place)]], points[:1].copy()
         edge[0, columns] = -row.offset / row.matrix[0, columns]
         if function(edge)[0] == 0:
             return row if function(points[:1])[0] > 0 else -row
@@ -125,7 +125,7 @@ def _row(slopes: Floats, level: float, centre: Floats, spread: Floats, columns: 
     weights = np.where(np.abs(slopes) > _TOLERANCE * np.abs(slopes).max(initial=0), slopes, 0.0)
     weights = weights / spread
     weights = np.where(np.isclose(weights, weights.round(), 1e-9, 0), weights.round(), weights)
-    offset = level - weights @ centre
+    offset = float(level - weights @ centre)
     if abs(offset) <= 1e-10 * np.abs(weights) @ (np.abs(centre) + spread):
         offset = 0.0
     matrix = np.zeros((1, len(columns)))

@@ -77,7 +77,7 @@ class Quantities:
         parts = [(self.rows if rows is None else rows).get(name) for name in form.weights]
         if any(part is None for part in parts):
             return None
-        stacked = sum(filter(None, parts), Rows.none(self.size))
+        stacked = Rows.stack(filter(None, parts), self.size)
         outer = Rows(np.array([list(form.weights.values())]), np.array([form.constant]), ("",))
         return outer.composed(stacked.offset, stacked.matrix)
 

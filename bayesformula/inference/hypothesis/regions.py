@@ -1,5 +1,6 @@
 """A hypothesis as a set of parameter values: a polytope, cut down by any curved constraints."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -100,7 +101,22 @@ def linear_region(
 
 
 def _constraints(statement: Statement) -> list[Constraint]:
-    return [each for comparison in statement.comparisons for each in constraints(comparison)]
+    """The constraints, with ``a = b = 0`` read as ``a = 0 & b = 0``, which may be linear."""
+    found = [each for comparison in statement.comparisons for each in constraints(comparison)]
+    links = defaultdict(list)
+    for each in statement.comparisons:
+        if each.relation == "=":
+            links[each.left.node].append((each.right.node, str(each)))
+            links[each.right.node].append((each.left.node, str(each)))
+    numbers = {node: node for node in links if not any(arithmetic.names(node))}
+    pending, rewritten = list(numbers), {}
+    while pending:
+        for other, text in links[node := pending.pop()]:
+            if other not in numbers:
+                numbers[other] = numbers[node]
+                rewritten[text] = Constraint(difference(other, numbers[node]), True, text)
+                pending.append(other)
+    return [rewritten.get(each.text, each) for each in found]
 
 
 def _row(
@@ -130,10 +146,8 @@ def _possible(
     statement: Statement, parts: Sequence[tuple[Constraint, Rows]], support: Rows
 ) -> Polytope:
     def stacked(is_equality: bool) -> Rows:
-        chosen = [(each, row) for each, row in parts if each.is_equality == is_equality]
-        matrix = np.vstack([support.matrix[:0], *(row.matrix for _, row in chosen)])
-        offset = np.array([row.offset[0] for _, row in chosen])
-        return Rows(matrix, offset, tuple(each.text for each, _ in chosen))
+        chosen = (replace(row, texts=(c.text,)) for c, row in parts if c.is_equality == is_equality)
+        return Rows.stack(chosen, support.matrix.shape[1])
 
     polytope = Polytope(stacked(True), stacked(False))
     if polytope.is_empty(support):

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from math import inf
 
 import numpy as np
@@ -12,7 +12,7 @@ from bayesformula.errors import HypothesisError, listing
 from bayesformula.inference import integral
 from bayesformula.inference.estimate import CERTAIN, Estimate, total
 from bayesformula.inference.evidence import kept_mass, posterior_target, prior_points, prior_size
-from bayesformula.inference.hypothesis.chart import confined
+from bayesformula.inference.hypothesis.chart import FEWEST_STARTS, confined
 from bayesformula.inference.hypothesis.measure import Measure
 from bayesformula.inference.hypothesis.polytope import Polytope
 from bayesformula.inference.hypothesis.quantities import Quantities
@@ -26,10 +26,10 @@ from bayesformula.posterior.model import Values
 from bayesformula.posterior.result import Result
 from bayesformula.syntax.arithmetic import Node
 
-_FEW_PIECES = 4
+FEW_PIECES = 4
 # An integral this uncertain says less than stepwise sampling would.
 _POOR = 0.5
-_FEWEST_STARTS = 50
+_CHEAP_GOAL = 0.02
 _BATCH = 4000
 
 type Violation = Callable[[Floats], Floats]
@@ -76,7 +76,7 @@ class Simulation(Measure):
         if region.has_equalities:
             return self._integrated(region)
         counted = self._counted([region], _any_unmet)
-        if counted.error <= self.goal:
+        if self._will_do(counted):
             return counted
         found = self._integrated(region)
         if found.error > _POOR and len(region.polytope):
@@ -86,21 +86,27 @@ class Simulation(Measure):
     def mass_outside(self, regions: Sequence[Region]) -> Estimate:
         violation = _any_met(regions)
         counted = self._counted(regions, violation)
-        if counted.error <= self.goal:
+        if self._will_do(counted):
             return counted
         pieces = self.pieces(regions)
-        if pieces is None or (counted.error < 4 * self.goal and len(pieces) > _FEW_PIECES):
+        if pieces is None or (counted.error < 4 * self.goal and len(pieces) > FEW_PIECES):
             found = self._stepwise(regions, violation)
         else:
             found = total([self.mass(piece) for piece in pieces])
         return _better(counted, found)
 
+    def _will_do(self, counted: Estimate) -> bool:
+        """Small models are held to more, since the other estimators cost them so little."""
+        if counted.error <= _CHEAP_GOAL:
+            return True
+        return counted.error <= self.goal and not integral.is_small(self._whole[0])
+
     def _counted(self, regions: Sequence[Region], violation: Violation) -> Estimate:
         """The share of the draws at hand, or of a longer run if that is likely to do."""
         counted = self._theta.share(violation(self._slacks(regions, self._theta.points, None)) < 0)
-        if counted.error <= self.goal:
+        if self._will_do(counted):
             return counted
-        reach = 3 if integral.is_small(self._whole[0]) else 1.9
+        reach = 2.5 if integral.is_small(self._whole[0]) else 1.9
         # Stepwise sampling would start from the longer run anyway.
         if counted.error < reach * self.goal or any(region.curved for region in regions):
             values = self._slacks_at(regions, self._whole[0], self._longer.points)
@@ -118,7 +124,7 @@ class Simulation(Measure):
         if not len(region.polytope):
             return self._within(region.curved, whole, self._longer)
         target, starts = confined(whole, draws.points, region.polytope, self.support, self._rng)
-        if len(starts) < _FEWEST_STARTS:
+        if len(starts) < FEWEST_STARTS:
             return Estimate(-inf, inf)
         mass, sample = integral.integrate(target, Sample(starts), self._rng)
         if region.curved and mass.error < inf:
@@ -144,7 +150,7 @@ class Simulation(Measure):
                 "equality: its density does not settle as a band around it narrows. That is usual "
                 "for products, such as indirect effects, covariances and standardised values, "
                 "whose prior density at zero is infinite. State a band, as in abs(a - b) < 0.05, "
-                "or test the parameters themselves."
+                "or test the parameters themselves. For correlations, write std(F1~~F2)."
             )
         return density
 
@@ -241,4 +247,4 @@ def _any_unmet(values: Floats) -> Floats:
 
 def _any_met(regions: Sequence[Region]) -> Violation:
     ends = np.cumsum([len(each.polytope.positive) + len(each.curved) for each in regions])[:-1]
-    return lambda values: -np.min([_any_unmet(part) for part in np.hsplit(values, ends)], axis=0)
+    return lambda values: -reduce(np.minimum, map(_any_unmet, np.hsplit(values, ends)))

@@ -65,7 +65,7 @@ class Particles:
 
         for _ in range(_MOST_LEVELS):
             level = max(self._next_level(score), 0.0)
-            if not self._keep(lambda values, level=level: score(values) < level):  # type: ignore[misc]
+            if not self._keep(score, level):
                 break
             if level == 0:
                 return self._estimate("stepwise")
@@ -84,9 +84,12 @@ class Particles:
             return np.where(earlier(values), np.abs(values[:, columns] / scales).max(axis=1), inf)
 
         history: list[tuple[float, Estimate]] = []
+        stalls = 0
         for _ in range(2 * _MOST_LEVELS):
-            width = self._next_level(score) if self._move(score) else inf
-            if not 0 < width < inf or not self._keep(lambda v, width=width: score(v) < width):  # type: ignore[misc]
+            # Particles mix poorly in a thin curved band, but enough differ for two more levels.
+            stalls += not self._move(score)
+            width = self._next_level(score)
+            if stalls > 2 or not 0 < width < inf or not self._keep(score, width):
                 break
             volume = Estimate(float(np.log(2 * width * scales).sum()))
             density = self._estimate("stepwise bands") / volume
@@ -94,6 +97,7 @@ class Particles:
             if wider:
                 step, old = wider[-1]
                 noise = sqrt((len(history) - step) * (1 / _KEPT - 1) / len(self._points))
+                noise *= sqrt(1 + 2 * stalls)
                 if abs(density.log - old.log) < hypot(2 * noise, 0.04):
                     return density
             if width < _NARROWEST:
@@ -112,14 +116,15 @@ class Particles:
     def _next_level(self, score: Score) -> float:
         return float(np.sort(score(self._values))[int(_KEPT * len(self._values))])
 
-    def _keep(self, allowed: Callable[[Floats], Booleans]) -> bool:
-        """Refill each island from its particles that are allowed, if any island has some."""
-        hits = allowed(self._values).reshape(_ISLANDS, _PARTICLES)
+    def _keep(self, score: Score, level: float) -> bool:
+        """Refill each island from its particles below the level, if any island has some."""
+        hits = (score(self._values) < level).reshape(_ISLANDS, _PARTICLES)
         masses = self._masses * hits.mean(axis=1)
         if not masses.any():
             return False
         self._log_mass += log(masses.mean())
-        self._masses, self._allowed = masses / masses.mean(), allowed
+        self._masses = masses / masses.mean()
+        self._allowed = lambda values: score(values) < level
         chosen = []
         for island in range(_ISLANDS):
             # An island that has died out carries no mass, and borrows particles to keep its size.

@@ -20,7 +20,7 @@ def asymmetry(
     statement: Statement, complexity: Estimate, meanings: Mapping[str, Linear], cells: Cells | None
 ) -> str | None:
     """A warning for an ordering whose complexity is not its share of all orders."""
-    for order in _orders(statement, meanings, cells):
+    for order in _orders(statement, meanings, cells) if complexity.log < 0 else ():
         even = log_share(order)
         if even is not None and abs(complexity.log - even) > 4 * complexity.error + 0.02:
             return (
@@ -44,7 +44,9 @@ def _orders(
     parts = [each for comparison in statement.comparisons for each in constraints(comparison)]
     if any(part.is_equality for part in parts):
         return
-    if (written := _forms(parts, None)) and (order := as_order(_matrix(written))):
+    written = _forms(parts, None)
+    all_vary = all(meanings[name].weights for form in written for name in form.weights)
+    if written and all_vary and (order := as_order(_matrix(written))):
         yield order
     if cells is None or not (forms := _forms(parts, meanings)):
         return

@@ -41,8 +41,9 @@ class Vocabulary:
                 self._spellings[name] = f"b_{name}"
                 self._spellings[_CENTRED.sub("Intercept_centered", name)] = name
         self._fixed = _fixed_values(model) if isinstance(model, LatentModel) else {}
-        has_cells = isinstance(model, RegressionModel) and "mu" in model.structure.predictors
-        self.cells = Cells(model.design) if has_cells else None  # type: ignore[attr-defined]
+        self.cells = None
+        if isinstance(model, RegressionModel) and (mu := model.structure.predictors.get("mu")):
+            self.cells = Cells(model.design, has_intercept=mu.intercept is not None)
 
     @property
     def names(self) -> list[str]:
@@ -57,6 +58,11 @@ class Vocabulary:
             if name not in meanings:
                 inner = _STANDARDISED.fullmatch(name) if name not in self._spellings else None
                 meanings[name] = self._standardised(inner[1]) if inner else self._plain(name)
+        if any(_CENTRED.match(name) and self._spellings.get(name) != name for name in written):
+            notes.append(
+                "Intercept stands for b_Intercept, as in the summary. The intercept at the "
+                "predictors' means is Intercept_centered."
+            )
         return meanings, notes
 
     def values(self, quantities: Collection[str], theta: Floats, effects: Values) -> Values:

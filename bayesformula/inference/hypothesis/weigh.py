@@ -28,6 +28,8 @@ from bayesformula.syntax.hypothesis import Statement, parse
 
 _FEWEST_DRAWS = 100
 _MOST_CONTRASTS = 12
+# Below this the difference of two logarithms has no digits left.
+_LEAST_LOG = -1e11
 _IMPRECISE = 0.2
 
 
@@ -108,7 +110,7 @@ class _Scales:
         statement, region = self._statements[number], self.regions[number]
         has_rest = region.has_equalities or self._leaves_room([region])
         complexity = _mass(self._proper_prior(self.reads([region])), region, has_rest)
-        if complexity.whole.is_bound or complexity.whole.log == -inf:
+        if complexity.whole.is_bound or complexity.whole.log < _LEAST_LOG:
             raise HypothesisError(
                 f"Impossible hypothesis: {statement.text[:200]}\nNo values were found that meet it "
                 "and that the model and its priors allow, so it is impossible or all but so. "
@@ -118,10 +120,11 @@ class _Scales:
         if complexity.rest.is_bound:
             complexity, has_rest = Mass(CERTAIN, CERTAIN), False
         fit = _mass(self._posterior, region, has_rest)
-        if fit.whole.error == inf and not fit.whole.is_bound:
+        if fit.whole.error == inf or (fit.whole.is_bound and fit.whole.log > complexity.whole.log):
             raise HypothesisError(
-                f"The posterior could not be followed as far as {statement.text[:200]}, because "
-                "the data rule it out. Check its numbers against the units of the summary."
+                f"The fit of {statement.text[:200]} could not be estimated: it lies too far from "
+                "the posterior, or has too many constraints. Check its numbers against the units "
+                'of the summary. A default such as prior="bain" reaches any tail.'
             )
         single = contrasts(statement.comparisons)
         contrast = self.drawn(single)[0] if len(single) == 1 else None

@@ -1,0 +1,89 @@
+"""Hypotheses about a CFA, against long runs and nested models."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayesformula as bf
+from tests.hypotheses.checks import first
+
+CFA = """
+Visual =~ x1 + a*x2 + b*x3
+Verbal =~ x4 + x5 + x6
+Speed =~ x7 + x8 + x9
+gap := b - a
+"""
+
+
+def fitted(model, **options):
+    data = bf.datasets.load("holzinger_swineford")
+    return bf.fit(model, data, seed=1, progress=False, **options)
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return fitted(CFA)
+
+
+@pytest.fixture(scope="module")
+def long_run():
+    return fitted(CFA, draws=15_000, sample_prior="yes")
+
+
+def test_an_ordering_of_loadings_agrees_with_a_long_run(fit, long_run):
+    shares = [
+        ((draws["b"] < draws["a"]) & (draws["a"] < 1)).mean()
+        for draws in (long_run.draws(), long_run.draws(prior=True))
+    ]
+    row = first(fit, "Visual =~ x3 < Visual =~ x2 < Visual =~ x1")
+    assert [row["fit"], row["complexity"]] == pytest.approx(shares, rel=0.12)
+
+
+def test_an_equality_of_loadings_agrees_with_a_long_run(fit, long_run):
+    density = (long_run.draws()["gap"].abs() < 0.02).mean() / 0.04
+    for text in ("a = b", "gap = 0"):
+        assert first(fit, text)["fit"] == pytest.approx(density, rel=0.1)
+
+
+def test_standardised_values_agree_with_a_long_run(fit, long_run):
+    scaled = long_run.standardized()
+    expected = (scaled["Visual=~x2"] > scaled["Visual=~x3"]).mean()
+    assert first(fit, "std(a) > std(Visual=~x3)")["fit"] == pytest.approx(expected, rel=0.25)
+
+
+def test_zero_covariances_are_the_orthogonal_model(fit):
+    weighed = fit.hypothesis("Verbal~~Visual = Visual~~Speed = Verbal~~Speed = 0")
+    row = weighed.to_frame().iloc[0]
+    # The positive-definite matrices fill a volume of pi^2 / 2.
+    assert row["complexity"] == pytest.approx(2 / np.pi**2)
+    nested = bf.bayes_factor(fitted(bf.SEM(CFA, orthogonal=True)), fit)
+    assert row["bf_unconstrained"] == pytest.approx(nested, rel=0.1, abs=0)
+    assert "on the scale of the priors" in " ".join(str(weighed).split())
+
+
+def test_a_correlation_has_the_marginal_prior_of_its_block(fit):
+    frame = fit.hypothesis("std(Visual~~Speed) = 0.4; std(Visual~~Speed) > 0.5").to_frame()
+    marginal = stats.beta(1.5, 1.5, -1, 2)
+    expected = [marginal.pdf(0.4), marginal.sf(0.5)]
+    assert list(frame["complexity"][:2]) == pytest.approx(expected, rel=0.06)
+
+
+def test_the_models_own_inequality_shapes_the_prior():
+    priors = [bf.prior("normal(0, 1)", "loading")]
+    fit = fitted(CFA + "b > a", prior=priors, sample_prior="only")
+    frame = fit.hypothesis("a > 0; a = 0; b > a").to_frame()
+    assert list(frame["complexity"]) == pytest.approx([1 / 4, stats.norm.pdf(0), 1], rel=0.06)
+    with pytest.raises(bf.HypothesisError, match="Impossible"):
+        fit.hypothesis("a > b")
+
+
+def test_bain_uses_lavaans_estimate(fit):
+    # lavaan 0.6-21 gives 0.554 with a standard error of 0.109 from the observed information.
+    expected = np.sqrt(301) * np.exp(-(((0.554 - 0.4) / 0.109) ** 2) / 2)
+    found = fit.hypothesis("a = 0.4", prior="bain").to_frame()["bf_unconstrained"].iloc[0]
+    assert found == pytest.approx(expected, rel=0.03)
+
+
+def test_models_of_other_variables_are_not_compared(fit):
+    with pytest.raises(bf.DataError, match="only one of them models x7"):
+        bf.bayes_factor(fit, fitted("Visual =~ x1 + x2 + x3; Verbal =~ x4 + x5 + x6"))
