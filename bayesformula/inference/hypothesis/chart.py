@@ -135,7 +135,7 @@ class _Chart:
             softplus.unconstrain(one_sided, self.scales),
             bounds.unconstrain(bands, *self._bands),
         )
-        return np.hstack([*parts, rest, points[:, self.others]])
+        return np.hstack([*parts, rest, np.delete(points, self.places, axis=1)])
 
     @property
     def _bands(self) -> tuple[Floats, Floats, Booleans]:
