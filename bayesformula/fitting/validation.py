@@ -22,7 +22,8 @@ class Validation(FitBase):
     ) -> Any:
         """Estimate the expected log predictive density by refitting without each fold.
 
-        Every fold is fitted under this fit's prior table and settings.
+        Every fold is fitted under this fit's prior table and settings. A regression keeps the
+        scalings, bases, levels and categories that it learnt from all the rows.
 
         Parameters
         ----------

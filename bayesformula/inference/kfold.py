@@ -86,7 +86,7 @@ def _folds(n_rows: int, k: int | None, groups: pd.Series | None, seed: int | Non
 def _held_out(
     model: Model, table: PriorTable, settings: Settings, used: Integers, left_out: Any
 ) -> tuple[Floats, bool]:
-    training = model.with_data(model.data.iloc[used[~left_out]])
+    training = model.on_rows(used[~left_out])
     names = [[p.name for p in each.parameters] for each in (model, training)]
     if names[0] != names[1]:
         lost = sorted(set(names[0]) ^ set(names[1])) or names[0]

@@ -69,7 +69,8 @@ class JointPrior:
     @classmethod
     def of(cls, model: Model, priors: Sequence[Prior]) -> Self:
         joint = cls(model=model, priors=tuple(priors))
-        sizes, covered = {}, set()
+        sizes: dict[int, int] = {}
+        covered: set[int] = set()
         for block in model.blocks:
             if isinstance(block, OrderedBlock):
                 _require_room(block, model, priors)
@@ -156,12 +157,12 @@ def density_key(prior: Prior) -> object:
 
 def _require_room(block: OrderedBlock, model: Model, priors: Sequence[Prior]) -> None:
     """Refuse bounds and constants under which the members cannot increase."""
-    highest = block.members[0]
+    highest, names = block.members[0], {k: model.parameters[k].name for k in block.members}
     for k in block.members[1:]:
         if priors[k].upper <= priors[highest].lower:
             raise PriorError(
-                f"{model.parameters[k].name} must lie above {model.parameters[highest].name}, but "
-                f"their priors keep it at or below {priors[k].upper:g} and the other at or above "
+                f"The priors leave no room for ordered thresholds: {names[k]} must lie above "
+                f"{names[highest]}, but is at most {priors[k].upper:g} while that is at least "
                 f"{priors[highest].lower:g}. Give each its own constant or bounds, with coef=."
             )
         if priors[k].lower >= priors[highest].lower:

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesformula.arrays import Booleans, Floats
+from bayesformula.arrays import Booleans, Floats, Integers
 from bayesformula.priors.parameters import CorrelationBlock, OrderedBlock, Parameter
 from bayesformula.priors.table import PriorTable
 
@@ -139,6 +139,14 @@ class Model(ABC):
     @abstractmethod
     def with_data(self, data: Any) -> Self:
         """The same specification on other data."""
+
+    def on_rows(self, rows: Integers) -> Self:
+        """The model on some rows of its data, with its parameters meaning what they do here."""
+        return self.with_data(self.data.iloc[rows])
+
+    def essence(self) -> dict[str, Any]:
+        """The description, in one spelling for all that mean the same."""
+        return self.description()
 
     @abstractmethod
     def with_observed(self, responses: Floats) -> Self:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bayesformula.arrays import Floats
+from bayesformula.arrays import Floats, Integers
 from bayesformula.distributions.families import Family
 from bayesformula.errors import DataError, SpecificationError, UnsupportedError, suggestion
 from bayesformula.posterior.model import Axes, Likelihood, Model, Section, Values
@@ -27,6 +27,7 @@ from bayesformula.regression.response import (
     response_values,
 )
 from bayesformula.regression.structure import Response
+from bayesformula.syntax.formula_tree import parse
 
 type Labelled = tuple[Floats, Axes]
 """Draws by rows, or by rows and categories, and the labels after the draws."""
@@ -44,21 +45,23 @@ class RegressionModel(Model):
     def __init__(self, formula: Formula, family: Family, data: Any) -> None:
         self._set_up(Design(formula, data), family)
 
-    def _set_up(self, design: Design, family: Family) -> None:
+    def _set_up(self, design: Design, family: Family, categories: tuple[str, ...] = ()) -> None:
         self.design, self.formula, self.family = design, design.formula, family
         self.data, name = design.data, self.formula.parsed.response.text
         check_additions(self.formula, family.definition)
         column = self.data.get(name.strip("`"))
-        response, notes = fitted_response(name, design.fitted, family.definition, column)
+        response, notes = fitted_response(
+            name, design.fitted, family.definition, column, categories
+        )
         layout = lay_out(design, family, response)
         self.parameters, self.blocks = layout.parameters, layout.blocks
         self.structure, self.notes = layout.structure, (*design.notes, *notes)
 
     # The structure holds views of the design's matrices, which a pickle would copy.
-    def __getstate__(self) -> tuple[Design, Family]:
-        return self.design, self.family
+    def __getstate__(self) -> tuple[Design, Family, tuple[str, ...]]:
+        return self.design, self.family, self.categories
 
-    def __setstate__(self, state: tuple[Design, Family]) -> None:
+    def __setstate__(self, state: tuple[Design, Family, tuple[str, ...]]) -> None:
         self._set_up(*state)
 
     @classmethod
@@ -74,11 +77,21 @@ class RegressionModel(Model):
             "link": self.family.link.name,
         }
 
+    def essence(self) -> dict[str, Any]:
+        texts = [parse(text).text for text in (self.formula.main, *self.formula.others)]
+        return self.description() | {"formula": [texts, self.formula.description()["contrasts"]]}
+
     def arguments(self) -> dict[str, Any]:
         return {"formula": self.formula, "data": self.data, "family": self.family}
 
     def with_data(self, data: Any) -> Self:
         return type(self)(self.formula, self.family, data)
+
+    def on_rows(self, rows: Integers) -> Self:
+        model = object.__new__(type(self))
+        design = Design(self.formula, self.data.iloc[rows], like=self.design)
+        model._set_up(design, self.family, self.categories)
+        return model
 
     def with_observed(self, responses: Floats) -> Self:
         for name in self.formula.parsed.additions.keys() & {"cens", "weights"}:

@@ -37,14 +37,19 @@ def check_additions(formula: Formula, family: FamilyDefinition) -> None:
 
 
 def fitted_response(
-    name: str, rows: Rows, family: FamilyDefinition, column: pd.Series | None
+    name: str,
+    rows: Rows,
+    family: FamilyDefinition,
+    column: pd.Series | None,
+    known: tuple[str, ...] = (),
 ) -> tuple[Response, tuple[str, ...]]:
     """The response to fit, and notes on how it was read.
 
     ``column`` is the data's column of that name, which may declare categories but hold no values.
+    ``known`` gives the categories where these rows are only some of the data.
     """
     categories, notes = learn_categories(name, rows, family, column)
-    response = _read(name, rows, family, categories)
+    response = _read(name, rows, family, known or categories)
     if response.weights is not None:
         if not response.weights.any():
             raise DataError("Every weight is zero, which leaves nothing to fit.")

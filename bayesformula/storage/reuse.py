@@ -15,7 +15,7 @@ from bayesformula.priors.table import PriorTable
 
 def differences(saved: Result, model: Model, table: PriorTable, settings: Settings) -> list[str]:
     """What has changed that could change the draws. Notes, row labels and cores could not."""
-    before, after = (json.loads(json.dumps(m.description())) for m in (saved.model, model))
+    before, after = (json.loads(json.dumps(m.essence())) for m in (saved.model, model))
     if changed := [key for key in before | after if before.get(key) != after.get(key)]:
         found = [f"the model ({listing(changed)})"]
     else:

@@ -139,3 +139,40 @@ def test_the_pymc_model_reports_the_intercepts_at_zero(formula, family, name):
 
     value = model[name].eval(point, mode="FAST_COMPILE", on_unused_input="ignore")
     assert value == pytest.approx(draw[name])
+
+
+def test_respacing_a_formula_refits_nothing(tmp_path, capsys):
+    options = SMALL | {"file": tmp_path / "fit", "progress": True}
+    for formula in (["y~x+I(z**2)", "sigma~a"], ["y ~ x +\n  I(z^2)  # curved", "sigma ~ a"]):
+        bf.fit(formula, DATA, **options)
+
+    assert capsys.readouterr().err.count("Reusing the fit") == 1
+
+
+FIRST = np.arange(len(DATA)) == 0
+
+
+@pytest.mark.parametrize(
+    ("formula", "written_out", "family"),
+    [
+        ("scale(y) ~ x", "standard ~ x", "gaussian"),
+        ("y ~ cut(x, 3)", "y ~ third", "gaussian"),
+        ("rare ~ x", "declared ~ x", "cumulative"),
+        ("y ~ lone", "y ~ indicator", "gaussian"),
+    ],
+)
+def test_folds_keep_what_was_learnt_from_all_the_rows(formula, written_out, family):
+    data = DATA.assign(
+        standard=stats.zscore(DATA.y, ddof=1),
+        third=pd.cut(DATA.x, 3, labels=list("abc"), ordered=False),
+        rare=np.where(FIRST, 4, DATA.rating),
+        declared=pd.Categorical(np.where(FIRST, 4, DATA.rating), ordered=True),
+        lone=np.where(FIRST, "b", "a"),
+        indicator=FIRST * 1.0,
+    )
+    one, other = (
+        bf.fit(text, data, family, SLOPES, **SMALL).kfold(2, progress=False).elpd
+        for text in (formula, written_out)
+    )
+
+    assert one == pytest.approx(other, abs=0.01)

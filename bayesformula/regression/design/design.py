@@ -84,6 +84,8 @@ class Rows:
 class Design:
     """A formula's encoding, learnt from the complete rows of the data.
 
+    Given ``like``, a design of more rows, it keeps that one's scalings, bases and levels.
+
     Attributes
     ----------
     data
@@ -94,10 +96,10 @@ class Design:
         The arrays of the complete rows.
     """
 
-    def __init__(self, formula: Formula, data: Any) -> None:
+    def __init__(self, formula: Formula, data: Any, like: "Design | None" = None) -> None:
         self.formula = formula
         self._plan = plan = Plan.of(formula.parsed, data)
-        self._memory: dict[object, Any] = {}
+        self._memory: dict[object, Any] = {} if like is None else dict(like._memory)
         frame = as_frame(data, plan.columns())
         self._no_response = plan.response_problem(frame, data)
         has_response = self._no_response is None

@@ -225,7 +225,7 @@ class Encoder:
         if node.kind == "name" and not factor.declared and is_misread(factor):
             otherwise = f"If each value is meant as a level, write factor({node.text})."
             raise not_numbers(node.value, factor, self._evaluator.index, otherwise)
-        levels = factor.used_levels()
+        levels = self._evaluator.remember(("levels", node.text), factor.used_levels)
         check_width(len(levels) - 1, len(factor), node)
         if len(levels) == 1:
             problem = f"{node.text!r} has only one level, {levels[0]!r}, in the rows used."
