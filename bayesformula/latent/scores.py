@@ -69,5 +69,13 @@ def _regressions(
             weights = np.concatenate([gains, linear[:, factors] - gains @ linear[:, seen]], axis=2)
             rows = group.values[np.ix_(pattern.rows, pattern.present)] - centre[pattern.present]
             covariances = joint[:, :, factors] - gains @ joint[:, :, seen].mT
+            if table.minor_factors:
+                covariances = _without_negative_variance(covariances)
             ones = np.ones((len(rows), 1))
             yield group.places[pattern.rows], np.hstack([rows, ones]), weights, covariances
+
+
+def _without_negative_variance(covariances: Floats) -> Floats:
+    """Minor factors can take covariance away, so that the rows seem to more than fix a factor."""
+    sizes, axes = np.linalg.eigh(covariances)
+    return (axes * np.maximum(sizes, 0)[:, None]) @ axes.mT
