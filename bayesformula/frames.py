@@ -307,6 +307,8 @@ def _clean(column: pd.Series, name: str) -> pd.Series:
         return _clean_categories(column, name)
     if isinstance(dtype, pd.SparseDtype):
         return _clean(column.astype(dtype.subtype), name)
+    if dtype == "str":
+        return _without_blanks(column)
     missing = column.isna()
     content = pd.api.types.infer_dtype(column[~missing]) if not missing.all() else "empty"
     if content == "boolean":
@@ -322,8 +324,12 @@ def _clean(column: pd.Series, name: str) -> pd.Series:
             f"{name!r} holds values such as {column[~missing].iloc[0]!r} ({dtype}), which are "
             "neither numbers nor levels. Convert it; for a duration, use .dt.total_seconds()."
         )
-    text = column.astype("str")
-    return text.mask(text.str.strip() == "")
+    return _without_blanks(column.astype("str"))
+
+
+def _without_blanks(text: pd.Series) -> pd.Series:
+    blanks = [each for each in text.unique().tolist() if isinstance(each, str) and not each.strip()]
+    return text.mask(text.isin(blanks)) if blanks else text
 
 
 def _clean_categories(column: pd.Series, name: str) -> pd.Series:

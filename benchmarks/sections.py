@@ -156,7 +156,7 @@ def singles(harness: Harness) -> Iterator[str]:
         ],
         [
             "Gradients in a CFA of 100,000 rows, against 300",
-            f"{lots['steps']:,}, {few['steps']:,} (whole fits {lots['seconds']:.2f} s, {few['seconds']:.2f} s)",
+            "; ".join(f"{run['steps']:,} in {run['seconds']:.2f} s" for run in (lots, few)),
             _against(lots["steps"] / few["steps"], 1, at_most=True),
         ],
         [
@@ -184,8 +184,8 @@ def large(harness: Harness) -> Iterator[str]:
     yield f"{LARGE.title}, from an empty cache."
     yield _table(["Tool", "Seconds and ESS"], [[_NAMES[t], _speed(r)] for t, r in runs.items()])
     yield (
-        f"Ours has R-hat at most {ours['rhat']:.3f} and {ours['divergences']} divergences, and peaks "
-        f"at {ours['fit_megabytes']:.0f} MB. `loo()` takes {ours['loo_seconds']:.0f} s and 100 "
+        f"Ours has R-hat at most {ours['rhat']:.3f} and {ours['divergences']} divergences. It "
+        f"peaks at {ours['fit_megabytes']:.0f} MB. `loo()` takes {ours['loo_seconds']:.0f} s and 100 "
         f"predictive draws {ours['predict_seconds']:.1f} s, after which the peak is "
         f"{ours['megabytes']:.0f} MB."
     )

@@ -4,7 +4,6 @@ nutpie's public route for a custom density calls back into Python and holds the 
 native callbacks takes its private extension module, which only this module touches.
 """
 
-import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,6 +17,7 @@ import pyarrow
 from numpy.typing import NDArray
 
 from bayesformula.arrays import Floats
+from bayesformula.cores import available_cores
 from bayesformula.engine import program as native
 from bayesformula.engine.program import Program
 from bayesformula.engine.progress import ProgressBar
@@ -102,11 +102,6 @@ def _column(batches: list[Any], name: str, draws: int) -> NDArray[Any]:
     columns = [pyarrow.array(batch.column(name))[-draws:] for batch in batches]
     flat = [column.flatten() if hasattr(column, "flatten") else column for column in columns]
     return np.concatenate([column.to_numpy(zero_copy_only=False) for column in flat])
-
-
-def available_cores() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _finished(sampler: Any) -> bool:

@@ -79,7 +79,7 @@ class Tape:
         if not sparse.issparse(matrix):
             columns = np.asarray(matrix, float).T
             return self.call(linear.dense_product, x, columns, shift, outputs=n_rows)
-        cells = matrix.tocoo()
+        cells = sparse.coo_array(matrix)
         places, weights = x.places.ravel()[cells.col], cells.data.astype(float)
         return self.call(linear.sparse_product, cells.row, places, weights, shift, outputs=n_rows)
 

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesformula.cores import available_cores
 from bayesformula.engine.progress import ProgressBar
 from bayesformula.errors import SamplingError, SpecificationError, listing, warn
 
@@ -47,8 +48,6 @@ def run_all[T](
         A ``concurrent.futures.Executor`` or a Dask ``Client``. The default is a thread for each
         core: sampling releases the GIL, and threads share one copy of the compiled code.
     """
-    from bayesformula.engine.nuts import available_cores
-
     outcomes: dict[int, T | Failure] = {}
     with ExitStack() as stack:
         title = f"{len(tasks)} fits"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from math import isfinite
 
 import numpy as np
@@ -47,8 +48,8 @@ def _stated_rows(structure: Structure) -> Iterator[Row]:
     yield Row(Address("cor"), "lkj(1)")
     for name, predictor in structure.predictors.items():
         dpar, scale = table_dpar(name), number_text(spread.scale)
-        scaled = {"depends_on_data": spread.depends_on_data}
-        yield Row(Address("sd", dpar=dpar), f"student_t(3, 0, {scale})", lb="0", **scaled)
+        scaled = partial(Row, depends_on_data=spread.depends_on_data)
+        yield scaled(Address("sd", dpar=dpar), f"student_t(3, 0, {scale})", lb="0")
         if name in others:
             yield Row(Address("Intercept", dpar=dpar), others[name].intercept_prior)
             continue
@@ -56,7 +57,7 @@ def _stated_rows(structure: Structure) -> Iterator[Row]:
         if spread.depends_on_data and predictor.offset is not None:
             location = float(f"{location - predictor.offset.mean():.15g}")
         prior = f"student_t(3, {number_text(location)}, {scale})"
-        yield Row(Address("Intercept", dpar=dpar), prior, **scaled)
+        yield scaled(Address("Intercept", dpar=dpar), prior)
     for name, other in others.items():
         if isinstance(structure.dpars[name], Free):
             yield _constant_row(other, structure, spread)

@@ -4,15 +4,18 @@ Inside, arrays run rows by draws, so that a piece of rows is one block of memory
 """
 
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bayesformula.arrays import Booleans, Floats, Integers
+from bayesformula.cores import available_cores
 from bayesformula.distributions.categories import Categories
 from bayesformula.distributions.predictive import Predictive, Truncated
 from bayesformula.errors import check_array_size
+from bayesformula.posterior.blas import one_blas_thread
 from bayesformula.posterior.joint_prior import correlation_matrices
 from bayesformula.posterior.model import Values
 from bayesformula.priors.parameters import CorrelationBlock
@@ -75,7 +78,9 @@ class Predictions:
         self.structure, self.family = structure, structure.family.definition
         self.theta, self.rows, self.response = theta, rows, response
         self.complete, self.rng = complete, rng
+        self._complete_so_far = np.cumsum(complete)
         self._varying = list(self._group_columns(effects))
+        self._entropy = int(rng.integers(2**63))
         self._weights = {
             name: _coefficients(predictor, theta)
             for name, predictor in structure.predictors.items()
@@ -83,35 +88,45 @@ class Predictions:
 
     def pieces(self, quantity: Quantity) -> Iterator[Floats]:
         """Yield draws by rows (by categories), with NaN for a row that lacks a value."""
-        width = len(self.theta) * max(1, len(self.response.categories) - 1)
-        step, done = max(1, _PIECE_CELLS // width), 0
-        for first in range(0, len(self.complete), step):
-            complete = self.complete[first : first + step]
-            rows = done + np.arange(np.count_nonzero(complete))
-            done += len(rows)
-            # Prior draws may overflow, and infinity is then the honest value.
-            with np.errstate(all="ignore"):
-                values = quantity(rows)
-            shape = (*values.shape[:-2], len(rows), len(self.theta))
-            piece = np.broadcast_to(values, shape)
-            if not complete.all():
-                piece = np.full((*shape[:-2], len(complete), shape[-1]), np.nan)
-                piece[..., complete, :] = values
-            yield piece.T
+        return (self._piece(quantity, part).T for part in self._parts)
 
     def whole(self, quantity: Quantity) -> Floats:
-        """All the pieces in one array."""
-        result, done = np.zeros((len(self.theta), 0)), 0
-        for piece in self.pieces(quantity):
-            if not done:
-                shape = (len(self.theta), len(self.complete), *piece.shape[2:])
-                what = f"{shape[0]:,} draws for {shape[1]:,} rows"
-                remedy = "Lower ndraws, or use fitted() or predict(), which work in pieces."
-                check_array_size(int(np.prod(shape)), what, remedy)
-                result = np.empty(shape)
-            result[:, done : done + piece.shape[1]] = piece
-            done += piece.shape[1]
-        return result
+        """All the pieces in one array, computed on every core."""
+        first, *rest = self._parts
+        piece = self._piece(quantity, first)
+        shape = (*piece.shape[:-2], len(self.complete), len(self.theta))
+        what = f"{shape[-1]:,} draws for {shape[-2]:,} rows"
+        remedy = "Lower ndraws, or use fitted() or predict(), which work in pieces."
+        check_array_size(int(np.prod(shape)), what, remedy)
+        result = np.empty(shape)
+        result[..., first, :] = piece
+
+        def fill(part: slice) -> None:
+            result[..., part, :] = self._piece(quantity, part)
+
+        with one_blas_thread(), ThreadPoolExecutor(available_cores()) as pool:
+            list(pool.map(fill, rest))
+        return result.T
+
+    @cached_property
+    def _parts(self) -> list[slice]:
+        width = len(self.theta) * max(1, len(self.response.categories) - 1)
+        step = max(1, _PIECE_CELLS // width)
+        return [slice(first, first + step) for first in range(0, len(self.complete), step)]
+
+    def _piece(self, quantity: Quantity, part: slice) -> Floats:
+        """Some rows' values, with the draws along the last axis."""
+        complete = self.complete[part]
+        rows = self._complete_so_far[part][complete] - 1
+        # Prior draws may overflow, and infinity is then the honest value.
+        with np.errstate(all="ignore"):
+            values = quantity(rows)
+        shape = (*values.shape[:-2], len(rows), len(self.theta))
+        if complete.all():
+            return np.broadcast_to(values, shape)
+        piece = np.full((*shape[:-2], len(complete), shape[-1]), np.nan)
+        piece[..., complete, :] = values
+        return piece
 
     def linear(self, dpar: str, rows: Integers) -> Floats:
         """A parameter on the scale of its link, or as it is if it has no formula."""
@@ -154,7 +169,9 @@ class Predictions:
 
     def draw(self, rows: Integers) -> Floats:
         distribution, impossible = self._distribution(rows)
-        drawn = distribution.draw(self.rng, (len(rows), len(self.theta)))
+        # A stream for each piece, so that the order in which threads take them does not matter.
+        rng = np.random.Generator(np.random.SFC64([self._entropy, *rows[:1]]))
+        drawn = distribution.draw(rng, (len(rows), len(self.theta)))
         return _marked(self._labelled(drawn), impossible, np.nan)
 
     def log_lik(self, rows: Integers) -> Floats:

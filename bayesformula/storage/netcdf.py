@@ -93,14 +93,14 @@ def _serialised(result: Result) -> memoryview:
         file.attrs[_MARK] = FORMAT
         for name, group in exported.items():
             _write_group(file, name, group)
-        ours = {
+        ours: dict[str, Any] = {
             "manifest": np.frombuffer(json.dumps(_manifest(result, exported)).encode(), np.uint8),
             "data": np.frombuffer(_to_arrow(result.model.data), np.uint8),
         }
         for name, draws in (("posterior", result.posterior), ("prior", result.prior)):
             if draws is not None:
                 ours[f"{name}_theta"] = draws.theta.ravel()
-        sized = {name: ((f"{name}_index",), array) for name, array in ours.items()}
+        sized: dict[str, Any] = {name: ((f"{name}_index",), array) for name, array in ours.items()}
         _write_group(file, _OURS, Group(sized, {}))
     return buffer.getbuffer()
 
@@ -198,7 +198,7 @@ def _row_fields(row: Row) -> dict[str, Any]:
 
 
 def _row(fields: dict[str, Any]) -> Row:
-    return Row(**fields | {"address": Address(**fields["address"])})
+    return replace(Row(**fields), address=Address(**fields["address"]))
 
 
 def _to_arrow(data: pd.DataFrame) -> Any:

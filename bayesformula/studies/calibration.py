@@ -85,7 +85,7 @@ class Calibration:
         band = allowed.argmax(axis=1), count - allowed[:, ::-1].argmax(axis=1)
         grid = np.pad(edges, 1, constant_values=(0, 1))
         figure, axes = panels(self.ranks.shape[1], columns=4, size=(2.6, 2.0), sharey=True)
-        passed = self.to_frame()["passed"]
+        passed = self.to_frame()["passed"].to_dict()
         for each, name, below in zip(axes, self.ranks, self._below, strict=True):
             lower, upper, line = (np.pad(n / count - edges, 1) for n in (*band, below))
             each.fill_between(grid, lower, upper, color="0.88", linewidth=0)
