@@ -24,7 +24,7 @@ class Roles:
     outcomes
         Regressed variables that are no indicators and act on nothing by a path.
     declared
-        Factors from ``DEFINE(latent)`` or ``f =~ 0``.
+        Factors that only ``DEFINE(latent)`` introduces.
     spans
         Where each variable is first written.
     """
@@ -63,7 +63,8 @@ def roles_of(syntax: Syntax) -> Roles:
     declarations = [each.name for each in syntax.all(Latent)]
     latent = _unique([*measured, *(name.name for name in declarations)])
     factors = frozenset(latent)
-    declared = factors.difference(measured)
+    defined = frozenset(each.name.name for each in syntax.all(Latent) if each.paths_are_loadings)
+    declared = defined.difference(measured)
     relations = [
         Relation(each.rhs, "=~", each.lhs, each.modifiers)
         if each.op == "~" and each.rhs.name in declared and each.lhs.name not in factors

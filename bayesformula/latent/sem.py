@@ -34,6 +34,8 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "minor_factors": (None, *MINOR_FACTORS),
     "cross_loadings": (False, True),
 }
+# As lavaan and minorbsem spell them.
+_SYNONYMS = {("missing", "ml"): "fiml", ("minor_factors", "none"): None}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -185,11 +187,14 @@ class SEM:
 def _choice(name: str, value: object, choices: tuple[object, ...]) -> object:
     if isinstance(value, np.bool_):
         value = bool(value)
-    if not isinstance(value, bool | str | None) or value not in choices:
+    chosen = (
+        _SYNONYMS.get((name, value.lower()), value.lower()) if isinstance(value, str) else value
+    )
+    if not isinstance(chosen, bool | str | None) or chosen not in choices:
         raise SpecificationError(
             f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}."
         )
-    return value
+    return chosen
 
 
 def _texts(name: str, value: object) -> tuple[str, ...]:

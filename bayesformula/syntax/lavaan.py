@@ -82,16 +82,33 @@ def parse(text: str) -> Syntax:
     for tokens in statements(text):
         found += _statement(tokens)
         _check_count(len(found))
-    syntax = Syntax(tuple(found))
+    syntax = Syntax(_without_repeats(found))
     if not syntax.all(Relation):
         raise SpecificationError(
             "The model has no loading, path or covariance. Write lines such as 'f =~ x1 + x2 + x3'."
         )
-    seen: dict[tuple[str, str, str], Relation] = {}
-    for relation in syntax.all(Relation):
-        if (earlier := seen.setdefault(relation.key, relation)) is not relation:
-            raise _given_twice(relation, earlier)
     return syntax
+
+
+def _without_repeats(found: list[Statement]) -> tuple[Statement, ...]:
+    """Let a later line add modifiers to a term, as lavaan does, and refuse any other repeat."""
+    merged: dict[object, Statement] = {}
+    for place, statement in enumerate(found):
+        if not isinstance(statement, Relation):
+            merged[place] = statement
+            continue
+        earlier = merged.setdefault(statement.key, statement)
+        if earlier is not statement and isinstance(earlier, Relation):
+            added = _kinds(statement)
+            if not added or added & _kinds(earlier) or earlier.op != statement.op:
+                raise _given_twice(statement, earlier)
+            modifiers = earlier.modifiers + statement.modifiers
+            merged[statement.key] = replace(earlier, modifiers=modifiers)
+    return tuple(merged.values())
+
+
+def _kinds(relation: Relation) -> set[str]:
+    return {setting.kind for modifier in relation.modifiers for setting in modifier.settings}
 
 
 def _check_count(count: int) -> None:
@@ -146,8 +163,9 @@ def _relations(left: Tokens, operator: Token, right: Tokens) -> list[Statement]:
     _check_count(len(outcomes) * len(parts))
     op = _RELATIONS[operator.text]
     if op == "=~" and span_of(right).text == "0":
-        return [Latent(name) for name in outcomes]
+        return [Latent(name, paths_are_loadings=False) for name in outcomes]
     found: list[Statement] = []
+    plain = set()
     for lhs in outcomes:
         merged: dict[tuple[str, str, str], Relation] = {}
         for modifiers, target in parts:
@@ -158,7 +176,13 @@ def _relations(left: Tokens, operator: Token, right: Tokens) -> list[Statement]:
                     raise _given_twice(relation, earlier)
                 relation = replace(earlier, modifiers=earlier.modifiers + relation.modifiers)
             merged[relation.key] = relation
-        found += merged.values()
+        for relation in merged.values():
+            # a + b ~~ a + b reaches each covariance from both of its sides.
+            is_mirrored = op in ("~~", "~RF~") and (relation.rhs.name, lhs.name) in plain
+            if relation.modifiers or not is_mirrored:
+                found.append(relation)
+        plain |= {(lhs.name, each.rhs.name) for each in merged.values() if not each.modifiers}
+        plain.discard((lhs.name, lhs.name))
     return found
 
 

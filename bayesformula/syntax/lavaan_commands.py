@@ -127,7 +127,7 @@ def _apply(word: str, arguments: list[Tokens], rest: Tokens, span: Span) -> list
         raise UnsupportedError(kind.pointing(ORDINAL))
     if kind.text != "latent":
         raise SpecificationError(kind.pointing("Only DEFINE(latent) is known."))
-    return [Latent(name) for name in names]
+    return [Latent(name, paths_are_loadings=True) for name in names]
 
 
 def _bounds(name: Name, lower: float, upper: float, span: Span) -> list[Constraint]:

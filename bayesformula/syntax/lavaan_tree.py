@@ -67,9 +67,14 @@ class Constraint:
 
 @dataclass(frozen=True, slots=True)
 class Latent:
-    """A factor that is declared without indicators."""
+    """A factor that is declared without indicators.
+
+    In semopy's ``DEFINE(latent)``, but not lavaan's ``f =~ 0``, its paths to observed variables
+    are its loadings.
+    """
 
     name: Name
+    paths_are_loadings: bool
 
 
 @dataclass(frozen=True, slots=True)

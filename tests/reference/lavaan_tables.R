@@ -10,7 +10,8 @@ lines <- sapply(fromJSON(path, simplifyVector = FALSE), function(case) {
   options$growth <- NULL
   fit <- suppressWarnings(do.call(fitter, c(list(case$syntax, data = data, do.fit = FALSE), options)))
   table <- parTable(fit)
-  rows <- table[table$op != "==", ]
+  # f =~ 0 leaves a placeholder, f =~ 0*f.
+  rows <- table[table$op != "==" & !(table$op == "=~" & table$lhs == table$rhs), ]
   names <- paste0(rows$lhs, rows$op, rows$rhs, ifelse(rows$group > 1, paste0(".g", rows$group), ""))
   fixed <- rows$free == 0 & !is.na(rows$ustart)
   case$free <- I(names[rows$free > 0])

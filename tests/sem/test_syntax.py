@@ -97,6 +97,9 @@ def test_what_is_not_fitted_is_refused_by_name(text, name):
         ("", "no loading"),
         ("f =~ a + b\nf =~ b", "given twice, first on line 1"),
         ("a ~~ b; b ~~ a", "given twice"),
+        ("y ~ a*x; y ~ a*x", "given twice"),
+        ("y ~ 1*x; y ~ 2*x", "given twice"),
+        ("a + a ~~ a", "given twice"),
         ("f =~ a + a", "given twice"),
         ("f =~ a; a ~ f", "given twice"),
         ("f =~ a +\ng =~ b", "one operator"),
@@ -197,3 +200,8 @@ def test_any_model_gives_a_table_or_our_error(hs, text, options, defaults):
             bf.SEM(f"f =~ x7 + a*x8 + b*x9\n{text}", **options), hs, defaults=defaults
         )
         assert all(prior.is_proper for prior in table.resolve())
+
+
+def test_options_may_be_spelt_as_in_lavaan_and_minorbsem():
+    assert bf.SEM("y ~ x", missing="ML", minor_factors="none").options() == {}
+    assert bf.SEM("y ~ x", minor_factors="WB-cond").minor_factors == "wb-cond"
