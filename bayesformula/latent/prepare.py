@@ -18,6 +18,8 @@ from bayesformula.syntax.lavaan_tree import Relation, Syntax
 
 _NO_ROWS = np.zeros(0, dtype=np.int64)
 _SINGULAR = 1e-10
+# Products of variances, and of their ratios, must stay within floating point.
+_SIZES = 1e-30, 1e30
 
 
 def summaries_of(data: Any) -> dict[str, Covariance] | None:
@@ -55,7 +57,27 @@ def read_columns(sem: SEM, roles: Roles, data: Any) -> pd.DataFrame:
             raise SpecificationError(
                 f"{column!r} splits the rows, so it cannot also be a variable of the model."
             )
-    return frames.as_frame(data, roles.columns | dict.fromkeys(splitting))
+    frame = frames.as_frame(data, roles.columns | dict.fromkeys(splitting))
+    if _is_covariance_matrix(frame, frames.column_names(data)):
+        raise DataError(
+            "The data is a covariance or correlation matrix, not a row for each case. Pass "
+            "bf.Covariance(matrix, nobs), with the number of cases behind it."
+        )
+    return frame
+
+
+def _is_covariance_matrix(frame: pd.DataFrame, all_columns: list[str]) -> bool:
+    """Whether the rows are named after the columns, or else mirror them."""
+    if not 1 < len(frame) <= len(all_columns):
+        return False
+    if set(frame.columns) <= set(frame.index):
+        return True
+    # A file may start with a column of the rows' names.
+    places = pd.Index(all_columns[-len(frame) :]).drop_duplicates().get_indexer(frame.columns)
+    if len(places) < 2 or (places < 0).any():
+        return False
+    block = frame.iloc[places].to_numpy()
+    return bool(block.dtype.kind == "f" and (block == block.T).all())
 
 
 def _check_factor_names(roles: Roles, data: Any) -> None:
@@ -100,6 +122,7 @@ def row_sample(sem: SEM, roles: Roles, frame: pd.DataFrame) -> tuple[Sample, tup
     names = roles.endogenous + roles.exogenous
     values = observed_values(roles, frame, names)
     kept, notes = _usable(sem, roles, frame, values)
+    _check_sizes(np.fmax(np.fmax.reduce(values), -np.fmin.reduce(values)), names)
     labels: tuple[str, ...] = ("",)
     codes = np.zeros(len(frame), dtype=np.int64)
     if sem.group is not None:
@@ -114,6 +137,14 @@ def row_sample(sem: SEM, roles: Roles, frame: pd.DataFrame) -> tuple[Sample, tup
         _check_clusters(clusters)
     places = np.flatnonzero(kept)
     return Sample(groups=groups, index=frame.index[places], kept=places, clusters=clusters), notes
+
+
+def _check_sizes(sizes: Floats, names: Sequence[str]) -> None:
+    if (extreme := (sizes > _SIZES[1]) | ((sizes > 0) & (sizes < _SIZES[0]))).any():
+        raise DataError(
+            "The values of these variables are too large or too small to compute with: "
+            f"{listing(np.array(names)[extreme])}. Change their units."
+        )
 
 
 def split_groups(values: Floats, labels: Sequence[str], codes: Integers) -> tuple[GroupSample, ...]:
@@ -240,6 +271,7 @@ def summary_sample(sem: SEM, roles: Roles, summaries: Mapping[str, Covariance]) 
         frames.as_frame(summary.matrix, {name: roles.spans[name] for name in names})
         matrix = summary.matrix.loc[names, names].to_numpy() * (1 - 1 / summary.nobs)
         means = np.zeros(len(names)) if summary.means is None else summary.means[names].to_numpy()
+        _check_sizes(np.sqrt(np.abs(np.diag(matrix))), names)
         pattern = Pattern(np.arange(len(names)), summary.nobs, means, matrix, _NO_ROWS)
         group = GroupSample(
             label=label if sem.group else "",

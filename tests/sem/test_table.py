@@ -144,6 +144,9 @@ def test_mistakes_are_named(hs, syntax, options, message):
         (lambda d: d.assign(x2=pd.cut(d.x2, 4, ordered=True)), "Ordinal indicators"),
         (lambda d: d.assign(x2=d.x2.where(d.index > 0, np.inf)), "infinite"),
         (lambda d: d[:0], "no rows"),
+        (lambda d: d.assign(x2=d.x2 * 1e160, x3=d.x3 * 1e-170), "too small .*: x2, x3"),
+        (lambda d: d.filter(regex="^x").cov(), r"Pass bf\.Covariance"),
+        (lambda d: d.filter(regex="^x").corr().round(2).reset_index(), r"Pass bf\.Covariance"),
     ],
 )
 def test_unusable_data_is_named(hs, change, message):
