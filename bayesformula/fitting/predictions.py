@@ -7,6 +7,7 @@ import pandas as pd
 from bayesformula.fitting.regression import RegressionMethods
 from bayesformula.inference import predictions
 from bayesformula.inference.predictions import Chosen, group_options
+from bayesformula.latent.model import LatentModel
 from bayesformula.report.summary import check_probability
 
 if TYPE_CHECKING:
@@ -71,12 +72,15 @@ class PredictionMethods(RegressionMethods):
     ) -> "xr.DataArray":
         """The expected response for each draw and row, or each category's probability.
 
-        ``dpar`` asks instead for a distributional parameter on its own scale. The other
-        arguments are those of `posterior_predict`.
+        ``dpar`` asks instead for a distributional parameter on its own scale. A latent model
+        gives its endogenous variables' means, given the exogenous ones. The other arguments
+        are those of `posterior_predict`.
         """
-        model = self._regression("posterior_epred")
         chosen = Chosen.of(self._result, ndraws, seed, prior)
-        options = group_options(model, re_formula, allow_new_levels)
+        options = group_options(self._result.model, re_formula, allow_new_levels)
+        if isinstance(self._result.model, LatentModel):
+            return chosen.labelled("epred", *self._result.model.epred(chosen.values, newdata, dpar))
+        model = self._regression("posterior_epred")
         found = model.epred(chosen.values, newdata, chosen.rng, dpar=dpar, **options)
         return chosen.labelled("epred", *found)
 
@@ -97,9 +101,13 @@ class PredictionMethods(RegressionMethods):
         ``transform`` applies the inverse link. The other arguments are those of
         `posterior_predict`.
         """
-        model = self._regression("posterior_linpred")
         chosen = Chosen.of(self._result, ndraws, seed, prior)
-        options = group_options(model, re_formula, allow_new_levels)
+        options = group_options(self._result.model, re_formula, allow_new_levels)
+        if isinstance(self._result.model, LatentModel):
+            return chosen.labelled(
+                "linpred", *self._result.model.epred(chosen.values, newdata, dpar)
+            )
+        model = self._regression("posterior_linpred")
         compute = model.epred if transform else model.linpred
         found = compute(chosen.values, newdata, chosen.rng, dpar=dpar or "mu", **options)
         return chosen.labelled("linpred", *found)

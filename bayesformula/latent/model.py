@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from bayesformula.arrays import Booleans, Floats
-from bayesformula.errors import warn
+from bayesformula.arrays import Booleans, Floats, Integers
+from bayesformula.errors import DataError, listing, warn
 from bayesformula.latent import (
     casewise,
     constraints,
@@ -102,6 +102,17 @@ class LatentModel(Model):
     def with_data(self, data: Any) -> Self:
         return type(self)(self.sem, data)
 
+    def on_rows(self, rows: Integers) -> Self:
+        # Built afresh, its groups could come in another order, and its intercepts could go.
+        model = copy(self)
+        model.data = self.data.iloc[rows]
+        sample = prepare.row_sample(self.sem, self.roles, model.data)[0]
+        groups = {group.label: group for group in sample.groups}
+        if lost := [label for label in self.partable.groups if label not in groups]:
+            raise DataError(f"No rows are left in these groups: {listing(lost)}.")
+        model.sample = replace(sample, groups=tuple(map(groups.__getitem__, self.partable.groups)))
+        return model
+
     def with_observed(self, responses: Floats) -> Self:
         model, names = copy(self), list(self.partable.endogenous)
         values = np.where(np.isnan(self.observed()[0]), np.nan, responses)
@@ -165,7 +176,7 @@ class LatentModel(Model):
     ) -> tuple[Axes, Callable[[], Floats]] | None:
         if not self.partable.latent:
             return None
-        axes = {"obs": self.sample.index, "factor": self.partable.latent}
+        axes: Axes = {"obs": self.sample.index, "factor": self.partable.latent}
         return axes, partial(score_draws, self, values, self.sample, rng)
 
     def cautions(self, values: Values) -> Sequence[str]:
@@ -182,6 +193,12 @@ class LatentModel(Model):
         predict.refuse_options(options)
         sample = predict.sample_for(self, data, needs_responses=False)
         return predict.simulate_rows(self, values, sample, rng), predict.axes_of(self, sample)
+
+    def epred(self, values: Values, data: Any, dpar: str | None) -> tuple[Floats, Axes]:
+        """The endogenous variables' means in each draw, given each row's exogenous values."""
+        predict.refuse_options({} if dpar is None else {"dpar": dpar})
+        sample = predict.sample_for(self, data, needs_responses=False)
+        return predict.expected_rows(self, values, sample), predict.axes_of(self, sample)
 
     def log_lik(self, values: Values, data: Any = None, **options: Any) -> Iterator[Floats]:
         predict.refuse_options(options)

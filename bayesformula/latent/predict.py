@@ -11,7 +11,7 @@ from bayesformula.errors import DataError, SpecificationError, check_array_size,
 from bayesformula.latent import prepare
 from bayesformula.latent.effects import prior_residuals
 from bayesformula.latent.moments import MINOR, Moments, pieces
-from bayesformula.latent.sample import Clusters, Sample
+from bayesformula.latent.sample import Clusters, GroupSample, Sample
 from bayesformula.latent.statistics import own_kinship
 from bayesformula.posterior.model import Axes, Values
 
@@ -99,6 +99,31 @@ def aligned(parts: Iterable[Floats], sample: Sample) -> Iterator[Floats]:
         yield spread
 
 
+def expected_rows(model: "LatentModel", values: Values, sample: Sample) -> Floats:
+    """Draws by rows by endogenous variables: the means, over the factors and cluster effects."""
+    table, width = model.partable, len(model.partable.endogenous)
+    shape = len(next(iter(values.values()))), len(sample.index), width
+    check_array_size(int(np.prod(shape)), "The predictions", "Ask for fewer draws or rows.")
+    expected, places, first = np.full(shape, np.nan), places_of(sample), 0
+    with np.errstate(all="ignore"):
+        for piece in pieces(table, values, sample.nobs * width):
+            count = len(next(iter(piece.values())))
+            for code, group in enumerate(sample.groups):
+                means = _row_means(Moments(table, piece, code, model.sample), group)
+                expected[first : first + count, places[group.places]] = means
+            first += count
+    return expected
+
+
+def _row_means(moments: Moments, group: GroupSample) -> Floats:
+    assert group.values is not None
+    width = len(moments.table.endogenous)
+    means = moments.intercepts[:, None, :width]
+    if not moments.table.exogenous:
+        return means
+    return means + group.values[:, width:] @ moments.slopes[:, :width].mT
+
+
 def simulate_rows(
     model: "LatentModel", values: Values, sample: Sample, rng: np.random.Generator
 ) -> Floats:
@@ -114,12 +139,9 @@ def simulate_rows(
         for piece in pieces(table, values, sample.nobs * width):
             count = len(next(iter(piece.values())))
             for code, group in enumerate(sample.groups):
-                assert group.values is not None
                 moments = Moments(table, piece, code, model.sample)
                 rows = rng.standard_normal((count, group.nobs, width)) @ root(moments.within).mT
-                rows += moments.intercepts[:, None, :width]
-                if table.exogenous:
-                    rows += group.values[:, width:] @ moments.slopes[:, :width].mT
+                rows += _row_means(moments, group)
                 if model.sample.clusters:
                     rows += (
                         _cluster_noise(model, sample, mixing, count, rng) @ root(moments.cluster).mT

@@ -240,3 +240,17 @@ def test_simulated_responses_keep_the_missing_values_and_the_parameters(gappy):
     np.testing.assert_array_equal(model.with_data(changed.data).observed()[0], 2 * before)
     np.testing.assert_array_equal(model.observed()[0], before)
     assert changed.parameters == model.parameters
+
+
+def test_expected_values_follow_the_paths(grouped, gappy):
+    new, draws = pd.DataFrame({"sex": gappy.sex.iloc[0], "grade": [7, np.nan, 9]}), grouped.draws()
+    expected = draws[["x5~1"]].to_numpy() + np.outer(draws["g=~x5"] * draws["g~grade"], new.grade)
+    for method in (grouped.posterior_epred, grouped.posterior_linpred):
+        found = method(new).sel(indicator="x5").to_numpy()
+        np.testing.assert_allclose(found.reshape(-1, 3), expected)
+        with pytest.raises(bf.SpecificationError, match="dpar applies to regressions"):
+            method(dpar="sigma")
+
+
+def test_without_predictors_or_intercepts_the_expected_values_are_the_means(cfa, hs):
+    np.testing.assert_allclose(cfa.posterior_epred(ndraws=2).sel(indicator="x2"), hs.x2.mean())
