@@ -1,7 +1,7 @@
 """What a latent model requires of its parameters, beyond their bounds."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -49,21 +49,26 @@ def evaluate(
     return arithmetic.evaluate(expression, known, library)
 
 
-def correlation_blocks(table: ParameterTable, values: EntryValues) -> list[tuple[int, list[Value]]]:
-    """The matrices that must be positive definite: each size, and pairs in ``tril`` order."""
+def covariance_blocks(table: ParameterTable) -> Iterator[tuple[int, list[Entry | None]]]:
+    """Each set of variables that covariances join: its size, and its pairs in ``tril`` order."""
     matrices: dict[object, dict[tuple[int, int], Entry]] = defaultdict(dict)
     for entry in table.entries:
         if entry.is_covariance and not entry.is_zero and entry.kind != "exogenous":
             low, high = sorted((table.index[entry.lhs], table.index[entry.rhs]))
             matrices[entry.group, entry.op][high, low] = entry
-    blocks = []
     for entries in matrices.values():
         for members in connected_sets(entries, len(table.variables), loops=False):
-            cells = [entries.get((i, j)) for k, i in enumerate(members) for j in members[:k]]
-            if len(cells) == 1 and cells[0] and values.is_correlation(cells[0]):
-                continue
-            blocks.append((len(members), [values.correlation(e) if e else 0.0 for e in cells]))
-    return blocks
+            pairs = ((i, j) for k, i in enumerate(members) for j in members[:k])
+            yield len(members), [entries.get(pair) for pair in pairs]
+
+
+def correlation_blocks(table: ParameterTable, values: EntryValues) -> list[tuple[int, list[Value]]]:
+    """The same as correlations, for the matrices that could fail to be positive definite."""
+    return [
+        (size, [values.correlation(entry) if entry else 0.0 for entry in cells])
+        for size, cells in covariance_blocks(table)
+        if not (size == 2 and cells[0] and values.is_correlation(cells[0]))
+    ]
 
 
 def admissible(table: ParameterTable, priors: Sequence[Prior], theta: Floats) -> Booleans:

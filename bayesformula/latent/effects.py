@@ -21,6 +21,7 @@ from bayesformula.latent.partable import ParameterTable
 from bayesformula.latent.shrinkage import ADDITIVE, DOUBLE_PARETO
 from bayesformula.latent.units import entry_unit
 from bayesformula.posterior.model import Values
+from bayesformula.priors.parameters import Address
 from bayesformula.priors.resolved import Prior
 
 if TYPE_CHECKING:
@@ -42,9 +43,16 @@ def minor_scale(table: ParameterTable, hyperparameters: Mapping[str, Value]) -> 
     return hyperparameters["rmse"] / ADDITIVE[str(table.minor_factors)].sd(alpha), alpha
 
 
-def cross_units(model: "LatentModel") -> Floats:
-    """Each cross-loading's size when standardised to 1, so that its prior has no units."""
-    return np.array([entry_unit(model, entry) for entry in cross_entries(model.partable)])
+def cross_units(model: "LatentModel", priors: Sequence[Prior]) -> Floats:
+    """The unit in which ``cross_scale`` measures each cross-loading.
+
+    It is a standardised loading, unless loadings share the general row's prior, as under
+    minorbsem's defaults. That prior treats the data's units as comparable, and so does this.
+    """
+    entries = cross_entries(model.partable)
+    if any(prior.row == Address("loading") for prior in priors):
+        return np.ones(len(entries))
+    return np.array([entry_unit(model, entry) for entry in entries])
 
 
 def named_values(
@@ -65,7 +73,7 @@ def prior_effects(
     """
     table, effects = model.partable, {}
     columns = theta.T[:, :, None]
-    if len(units := cross_units(model)):
+    if len(units := cross_units(model, priors)):
         scale, alpha = (columns[table.hyperparameters[k]] for k in ("cross_scale", "cross_alpha"))
         effects[CROSS] = units * scale * DOUBLE_PARETO.draw(rng, alpha, (len(theta), len(units)))
     if table.minor_factors in (None, "wb"):

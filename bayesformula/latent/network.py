@@ -104,7 +104,7 @@ def _without_loops(paths: Cells, size: int) -> tuple[list[int], Cells]:
         for member in loop:
             inlets[member], size = size, size + 1
         system = [[float(i == j) - outside.pop((i, j), 0.0) for j in loop] for i in loop]
-        for i, row in zip(loop, _inverse(system), strict=True):
+        for i, row in zip(loop, inverse(system), strict=True):
             solved |= {(i, inlets[j]): value for j, value in zip(loop, row, strict=True)}
     entering = {(inlets[i], j): value for (i, j), value in outside.items()}
     return inlets, _in_causal_order(entering | solved)
@@ -118,7 +118,7 @@ def _in_causal_order(paths: Mapping[tuple[int, int], Value]) -> Cells:
     return {(i, j): paths[i, j] for i in order for j in sources.get(i, ())}
 
 
-def _inverse(matrix: Sequence[Sequence[Value]]) -> list[list[Value]]:
+def inverse(matrix: Sequence[Sequence[Value]]) -> list[list[Value]]:
     """Gauss-Jordan elimination, in arithmetic alone."""
     rows = [list(row) for row in matrix]
     for k in range(len(rows)):

@@ -24,7 +24,7 @@ def add_to_pymc(model: "LatentModel", priors: Sequence[Prior], theta: Sequence[A
 
     table = model.partable
     hyperparameters = {name: theta[place] for name, place in table.hyperparameters.items()}
-    values = EntryValues(table, priors, theta, _cross_loadings(model, hyperparameters))
+    values = EntryValues(table, priors, theta, _cross_loadings(model, priors, hyperparameters))
     constraints.add_to_pymc(table, values)
     width, first = len(table.endogenous), int(not table.meanstructure)
     for place, group in enumerate(model.sample.groups):
@@ -69,10 +69,12 @@ def _variates(name: str, shrinkage: Shrinkage, alpha: Any, size: int) -> Any:
     return variates
 
 
-def _cross_loadings(model: "LatentModel", hyperparameters: Mapping[str, Any]) -> dict[str, Value]:
+def _cross_loadings(
+    model: "LatentModel", priors: Sequence[Prior], hyperparameters: Mapping[str, Any]
+) -> dict[str, Value]:
     import pymc as pm
 
-    if not len(units := effects.cross_units(model)):
+    if not len(units := effects.cross_units(model, priors)):
         return {}
     variates = _variates("cross_z", DOUBLE_PARETO, hyperparameters["cross_alpha"], len(units))
     loadings = pm.Deterministic(CROSS, variates * units * hyperparameters["cross_scale"])

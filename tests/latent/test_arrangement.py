@@ -14,6 +14,7 @@ from tests.latent.densities import HS, dense_moments, density, prepared
 TWO = "visual =~ x1 + x2 + x3; textual =~ x4 + x5 + x6"
 CONSTRAINED = {
     "chain": bf.SEM("x1 ~ a*x2 + b*x3 + c*x4 + d*x5; a < b; b < c; c < d"),
+    "gaps": bf.SEM("x1 ~~ x2 + x3; x4 ~~ x2 + x3; x4 ~~ x5"),
     "redundant": bf.SEM("x1 ~ a*x2 + b*x3 + c*x4; a > b; a > c; b > c"),
     "product": bf.SEM("x1 ~ b*x2; x2 ~ a*x7; ab := a*b; ab > 0.01"),
     "variances": bf.SEM(f"{TWO}; x1 ~~ v*x1; x2 ~~ w*x2; v > w + 0.1"),

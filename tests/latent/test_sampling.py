@@ -140,3 +140,23 @@ def test_an_active_inequality_truncates_the_posterior():
 
     assert contrast @ slopes < -3 * error
     assert stats.kstest((draws["a"] - draws["b"])[::4], gap.cdf).pvalue > 0.001
+
+
+@pytest.mark.filterwarnings("ignore::bayesformula.errors.ConvergenceWarning")
+def test_semopys_article_example_finds_the_mode_of_the_ml_fit():
+    import semopy
+    from semopy.examples import example_article
+
+    syntax, data = example_article.get_model(), example_article.get_data()
+    reference = semopy.Model(syntax)
+    reference.fit(data)
+
+    with pytest.warns(bf.BayesFormulaWarning, match="only their priors pin down eta1=~y2"):
+        medians = fitted(syntax, data, target_accept=0.95).draws().median()
+
+    # The loadings and paths of eta1 lie on a ridge, where the ML fit stops at an arbitrary point.
+    paths = reference.inspect().query("op == '~' and rval != 'eta1' and Estimate != 1")
+    for outcome, _, predictor, estimate, error in paths.iloc[:, :5].itertuples(index=False):
+        name = f"{outcome}~{predictor}"
+        ours = medians[name if name in medians else f"{predictor}=~{outcome}"]
+        assert abs(ours - estimate) < 2 * error, name

@@ -11,6 +11,7 @@ from bayesformula.engine.tape import Slots, Tape
 from bayesformula.engine.traced import Traced
 from bayesformula.latent.entries import Value
 from bayesformula.latent.likelihood.bounded import bounded_steps
+from bayesformula.latent.likelihood.correlations import sparse_correlations
 from bayesformula.latent.likelihood.inequalities import constrained_positions, pivots
 from bayesformula.latent.likelihood.layout import Layout
 from bayesformula.latent.likelihood.means import Means
@@ -43,6 +44,7 @@ class Arrangement:
         self._steps: list[Step] = [
             *bounded_steps(model, priors, handled, softness),
             *flips,
+            *sparse_correlations(model, priors, taken),
             *pivots(model, priors, involved, guess, spread),
             standardised,
             *([Means.of(model, priors, taken)] if table.meanstructure else []),

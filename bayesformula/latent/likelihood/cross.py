@@ -1,5 +1,6 @@
 """Shrunk cross-loadings, in coordinates that suit both a small and a large scale."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -13,6 +14,7 @@ from bayesformula.latent.likelihood.shrunk import add_shrunk, as_sampled
 from bayesformula.latent.moments import cross_entries
 from bayesformula.latent.partable import ParameterTable
 from bayesformula.latent.shrinkage import DOUBLE_PARETO
+from bayesformula.priors.resolved import Prior
 
 if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
@@ -28,9 +30,9 @@ class CrossLoadings:
     smoothed: bool = False
 
     @classmethod
-    def of(cls, model: "LatentModel") -> Self:
+    def of(cls, model: "LatentModel", priors: Sequence[Prior]) -> Self:
         cases = [model.sample.groups[entry.group].nobs for entry in cross_entries(model.partable)]
-        return cls(model.partable, cross_units(model), np.array(cases) / 2)
+        return cls(model.partable, cross_units(model, priors), np.array(cases) / 2)
 
     def __len__(self) -> int:
         return len(self.units)

@@ -48,7 +48,7 @@ class LatentLikelihood(Likelihood):
     ) -> None:
         table, sample = model.partable, model.sample
         self._model, self._table, self._priors, self.cautions = model, table, priors, cautions
-        self._cross = CrossLoadings.of(model)
+        self._cross = CrossLoadings.of(model, priors)
         self._rows = [IndependentRows.of(table, group) for group in sample.groups]
         self._clustered = sample.clusters and ClusteredRows.of(
             table, sample.groups[0], sample.clusters
