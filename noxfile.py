@@ -46,7 +46,7 @@ def mypy(session: nox.Session) -> None:
 @nox.session
 def imports(session: nox.Session) -> None:
     """Check that imports point one way."""
-    session.install("import-linter")
+    session.install("import-linter>=2.18,<3")
     session.run("lint-imports", "--no-cache")
 
 

@@ -185,8 +185,8 @@ def large(harness: Harness) -> Iterator[str]:
     yield _table(["Tool", "Seconds and ESS"], [[_NAMES[t], _speed(r)] for t, r in runs.items()])
     yield (
         f"Ours has R-hat at most {ours['rhat']:.3f} and {ours['divergences']} divergences. It "
-        f"peaks at {ours['fit_megabytes']:.0f} MB. `loo()` takes {ours['loo_seconds']:.0f} s and 100 "
-        f"predictive draws {ours['predict_seconds']:.1f} s, after which the peak is "
+        f"peaks at {ours['fit_megabytes']:.0f} MB. `loo()` takes {ours['loo_seconds']:.0f} s and "
+        f"100 predictive draws {ours['predict_seconds']:.1f} s, after which the peak is "
         f"{ours['megabytes']:.0f} MB."
     )
 
