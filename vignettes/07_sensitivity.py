@@ -98,7 +98,8 @@ def simulated_study():
 
 
 studies = [simulated_study() for _ in range(40)]
-with Client(processes=False, host="127.0.0.1", dashboard_address="127.0.0.1:0") as client:
+local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0"}
+with Client(processes=False, **local) as client:
     fits = bf.fit_many(
         formula, studies, "lognormal", table, seed=1, executor=client, progress=False
     )
