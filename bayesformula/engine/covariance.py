@@ -14,6 +14,9 @@ from bayesformula.engine.kernel import Kernel, Pointer, floats, helper, integers
 from bayesformula.engine.matrices import add_product, invert
 from bayesformula.engine.tape import Slots, Tape
 
+# A variable's variance, over its variance given all the others.
+_MOST_INFLATION = 1e12
+
 
 class Gaps(NamedTuple):
     """Rows that lack the same variables.
@@ -31,7 +34,7 @@ class Gaps(NamedTuple):
 def add_normal(tape: Tape, covariance: Slots, scatter: Slots, count: Slots) -> Slots:
     """Add ``-(count log det(covariance) + trace(precision @ scatter)) / 2``.
 
-    The density is zero unless ``covariance`` is positive definite. Returns the precision.
+    The density is zero unless ``covariance`` is clearly positive definite. Returns the precision.
     """
     cells = len(covariance)
     size = math.isqrt(cells)
@@ -81,6 +84,10 @@ def _normal(backward: int, work: Pointer, table: Pointer) -> float:
     for i in range(cells):
         y[i] = covariance[i]
     log_det = y[2 * cells] = invert(y, size)
+    # The inverse of a matrix that is singular but for rounding can give any height at all.
+    for i in range(0, cells, size + 1):
+        if not 0 < y[i] * covariance[i] < _MOST_INFLATION:
+            return -math.inf
     trace = 0.0
     for i in range(cells):
         trace += y[i] * scatter[i]

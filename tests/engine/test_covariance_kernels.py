@@ -126,3 +126,14 @@ def test_related_rows_each_have_their_own_covariance(size, rank):
         return sum(map(stats.multivariate_normal.logpdf, rows.T, [None] * 3, own))
 
     assert_density(tape, np.random.default_rng(size).normal(size=len(tape.inputs)), expected)
+
+
+def test_a_covariance_that_is_singular_but_for_rounding_has_no_density():
+    roots = np.random.default_rng(1).normal(size=(500, 4, 2))
+    tape = Tape(33)
+    add_normal(tape, tape.inputs[:16], tape.inputs[16:32], tape.inputs[32:])
+    rest = np.tile(np.append(np.eye(4), 1), (500, 1))
+
+    heights = tape.program().log_density(np.hstack([(roots @ roots.mT).reshape(500, 16), rest]))
+
+    assert (heights == -np.inf).all()

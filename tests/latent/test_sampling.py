@@ -160,3 +160,16 @@ def test_semopys_article_example_finds_the_mode_of_the_ml_fit():
         name = f"{outcome}~{predictor}"
         ours = medians[name if name in medians else f"{predictor}=~{outcome}"]
         assert abs(ours - estimate) < 2 * error, name
+
+
+def test_small_variance_priors_on_all_cross_loadings_find_the_simple_structure():
+    data = bf.datasets.load("holzinger_swineford")
+    sem = bf.SEM("f + g + h =~ " + " + ".join(f"x{k + 1}" for k in range(9)), std_lv=True)
+    own = [f"{'fgh'[k // 3]}=~x{k + 1}" for k in range(9)]
+    stated = [bf.prior("normal(0, 0.1)", "loading"), bf.prior("normal(0, 1)", "loading", coef=own)]
+
+    with pytest.warns(bf.BayesFormulaWarning, match="not identified"):
+        loadings = fitted(sem, data, prior=stated).draws().filter(like="=~").median()
+
+    assert (loadings[own] > 0.4).all()
+    assert (loadings.drop(own).abs() < 0.4).all()
