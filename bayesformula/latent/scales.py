@@ -16,7 +16,7 @@ def variable_scales(table: ParameterTable, sample: Sample) -> Floats:
     scales = np.full((len(table.groups), len(table.variables)), np.nan)
     scales[:, : len(table.observed)] = np.sqrt(pooled / (sample.nobs - len(sample.groups)))
     # Each rule may build on any other, and an earlier one takes precedence.
-    rules = (_by_marker, _by_variance, _by_equated_loading, _by_indicators)
+    rules = (_by_marker, _by_variance, _by_equated_loading, _by_fixed_path, _by_indicators)
     while np.isnan(scales).any() and any(rule(table, scales) for rule in rules):
         pass
     scales = np.nan_to_num(scales, nan=1.0)
@@ -57,6 +57,19 @@ def _by_equated_loading(table: ParameterTable, scales: Floats) -> bool:
         if np.isfinite(size := row[table.index[entry.rhs]] / row[table.index[entry.lhs]]):
             sizes[entry.position] = size
     return sum(_settle(table, scales, e, sizes.get(e.position, np.nan)) for e in loadings) > 0
+
+
+def _by_fixed_path(table: ParameterTable, scales: Floats) -> bool:
+    """A formative factor takes its units from a cause, and a phantom one from an outcome."""
+    unknown = np.isnan(scales).sum()
+    for entry in table.entries:
+        if entry.op == "~" and entry.kind == "fixed" and entry.value:
+            row, outcome = scales[entry.group], table.index[entry.outcome]
+            if np.isnan(row[outcome]):
+                row[outcome] = abs(entry.value) * row[table.index[entry.predictor]]
+            else:
+                _settle(table, scales, entry, abs(entry.value))
+    return bool(np.isnan(scales).sum() < unknown)
 
 
 def _by_indicators(table: ParameterTable, scales: Floats) -> bool:

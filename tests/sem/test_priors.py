@@ -159,3 +159,21 @@ def test_a_label_or_an_equated_name_reaches_the_parameter(hs):
 def test_a_bound_on_a_covariance_holds_in_every_prior_draw(hs):
     draws = prior_draws("x1 ~~ upper(0.5)*x2", hs)["x1~~x2"]
     assert 0.45 < draws.max() < 0.5
+
+
+@pytest.mark.parametrize("syntax", ["f =~ NA*x1 + x2 + x3", "f =~ 0; x1 + x2 ~ f"])
+def test_a_formative_factors_defaults_follow_its_fixed_cause(hs, syntax):
+    table = bf.get_prior(f"{syntax}; f ~ 2*x4 + x5", hs.assign(x4=500 * hs.x4 / hs.x4.std()))
+    assert table.to_frame().set_index("coef").prior["f~~f"] == "student_t(3, 0, 1000)"
+
+
+@pytest.mark.parametrize("method", ["normal", "gdp", "ww"])
+def test_prior_draws_follow_the_minor_and_cross_rows(hs, method):
+    sem = bf.SEM("f =~ x1 + x2; g =~ x4 + x5", minor_factors=method, cross_loadings=True)
+    stated = [
+        bf.prior("beta(2, 10)", class_="minor", coef="rmse"),
+        bf.prior("exponential(5)", class_="cross", coef="cross_scale"),
+    ]
+    draws = bf.fit(sem, hs, prior=stated, sample_prior="only", seed=1, progress=False).draws()
+    assert stats.kstest(draws["rmse"], stats.beta(2, 10).cdf).pvalue > 0.001
+    assert stats.kstest(draws["cross_scale"], stats.expon(scale=0.2).cdf).pvalue > 0.001
