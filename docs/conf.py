@@ -12,6 +12,8 @@ exclude_patterns = [
 ]
 
 html_theme = "pydata_sphinx_theme"
+# Tables and code need the width.
+html_theme_options = {"secondary_sidebar_items": {"**": [], "api": ["page-toc"]}}
 html_title = project
 html_show_sourcelink = False
 

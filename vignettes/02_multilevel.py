@@ -42,7 +42,7 @@ priors = (
     .set("normal(0, 0.3)", class_="sigma")
 )
 before = bf.fit(formula, trials, "lognormal", priors, sample_prior="only", seed=1)
-before.pp_check("stat", stat="median")
+figure = before.pp_check("stat", stat="median")
 
 # %% [markdown]
 # The median reaction times that these priors expect are all believable.
@@ -59,7 +59,7 @@ print(fit)
 # below are for a typical subject and item.
 
 # %%
-fit.conditional_effects("PhonLev_c:IsWord").plot()
+figure = fit.conditional_effects("PhonLev_c:IsWord").plot()
 
 # %% [markdown]
 # ## Subjects
@@ -87,7 +87,7 @@ fit.predict(upcoming, allow_new_levels=True).round()
 # Data simulated from the fit should look like the data that we have.
 
 # %%
-fit.pp_check(group="IsWord")
+figure = fit.pp_check(group="IsWord")
 
 # %% [markdown]
 # Three rivals: a shifted lognormal, which adds a least possible time `ndt`; a model in which the

@@ -65,7 +65,7 @@ fit.fit_indices().round(3)
 # about one person, as the posterior SDs show.
 
 # %%
-fit.factor_scores().join(fit.factor_scores(kind="sd"), rsuffix="_sd").head().round(2)
+fit.factor_scores().join(fit.factor_scores(kind="sd").add_suffix("_sd")).head().round(2)
 
 # %% [markdown]
 # ## Real data

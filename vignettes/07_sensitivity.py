@@ -74,7 +74,7 @@ report
 
 # %%
 calibration = bf.calibrate(
-    formula, sleep, "lognormal", table, simulations=100, chains=2, draws=400, seed=1, progress=False
+    formula, sleep, "lognormal", table, simulations=100, chains=2, draws=500, seed=1, progress=False
 )
 figure = calibration.plot()
 calibration

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from bayesformula.arrays import Floats, Integers
 from bayesformula.engine import linear
@@ -76,10 +75,10 @@ class Tape:
         n_rows, n_columns = matrix.shape
         assert n_columns == len(x), (matrix.shape, len(x))
         shift = np.broadcast_to(np.asarray(offset, float), n_rows)
-        if not sparse.issparse(matrix):
+        if isinstance(matrix, np.ndarray):
             columns = np.asarray(matrix, float).T
             return self.call(linear.dense_product, x, columns, shift, outputs=n_rows)
-        cells = sparse.coo_array(matrix)
+        cells = matrix.tocoo()
         places, weights = x.places.ravel()[cells.col], cells.data.astype(float)
         return self.call(linear.sparse_product, cells.row, places, weights, shift, outputs=n_rows)
 

@@ -140,10 +140,11 @@ def _computation(result: Result) -> Iterator[Block]:
             f"{len(draws):,} draws were taken from the prior alone (seed {settings.seed})."
         )
     else:
+        thinned = "" if settings.thin == 1 else f", thinned by {settings.thin}"
         yield Paragraph(
             f"The No-U-Turn sampler ran {settings.chains} chain{'s' * (settings.chains > 1)} of "
-            f"{settings.draws:,} draws, after {settings.warmup:,} of warm-up, with a target "
-            f"acceptance rate of {settings.target_accept:g} and seed {settings.seed}. "
+            f"{settings.draws:,} draws{thinned}, after {settings.warmup:,} of warm-up, with a "
+            f"target acceptance rate of {settings.target_accept:g} and seed {settings.seed}. "
             f"{_diagnostics(result)}"
         )
     for warning in (*result.cautions, *result.sampling_problems):
