@@ -8,7 +8,7 @@ from itertools import product
 
 from bayesformula import limits
 from bayesformula.errors import HypothesisError, LimitError, suggestion
-from bayesformula.syntax.arithmetic import FUNCTIONS, NUMBER, Node, Reader, plain_name
+from bayesformula.syntax.arithmetic import FUNCTIONS, NUMBER, Call, Node, Reader, plain_name
 from bayesformula.syntax.span import Span
 
 # A single value has no probability, so a strict and a weak inequality are the same hypothesis.
@@ -181,8 +181,13 @@ class _Parser:
         return [self._term()]
 
     def _term(self) -> Term:
-        start = self._reader.position
-        return Term(self._reader.expression(), self._written(start))
+        reader, start = self._reader, self._reader.position
+        if not reader.take("|"):
+            return Term(reader.expression(), self._written(start))
+        inner = reader.expression()
+        if not reader.take("|"):
+            raise reader.expected("a closing '|'")
+        return Term(Call("abs", inner), self._written(start))
 
     def _written(self, start: int) -> str:
         return " ".join(self._reader.source[start : self._reader.position].split())

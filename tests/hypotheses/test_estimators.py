@@ -45,6 +45,12 @@ def test_the_factors_of_a_mixed_hypothesis(known):
     assert list(details.iloc[:4]) == pytest.approx(expected, rel=0.05)
 
 
+def test_a_band_may_be_written_with_bars(known):
+    gap, prior = stats.norm(0.4, 0.02**0.5), stats.norm(0, 2**0.5)
+    expected = (gap.cdf(0.1) - gap.cdf(-0.1)) / (prior.cdf(0.1) - prior.cdf(-0.1))
+    assert_close(first(known, "|ga - gb| < 0.1"), expected)
+
+
 def test_overlapping_hypotheses_have_a_joint_complement(known):
     frame = known.hypothesis("ga > 0.2; gb > 0; ga = gb").to_frame()
     assert frame["hypothesis"].iloc[-1] == "complement"

@@ -61,6 +61,7 @@ def test_known_names_are_read_before_operators(text, expected):
         ("a", "Expected >, < or ="),
         ("a > b c", "Expected an operator"),
         ("a > 0 | b > 0", "'Or' and 'not' are not read"),
+        ("|a - b < 1", r"a closing '\|'"),
         ("(a, b > 0", r"',' or '\)'"),
         ("std(a + b) > 0", "takes one name"),
         ("__import__(a) > 0", "not a known function"),
@@ -87,7 +88,7 @@ def test_text_past_the_limits_is_refused(text):
         parse(text, NAMES)
 
 
-@given(st.lists(st.sampled_from([*NAMES, *"()[],;&<>=~`+-*/^1. ", "std(", "abs("]) | st.text()))
+@given(st.lists(st.sampled_from([*NAMES, *"()[],;&|<>=~`+-*/^1. ", "std(", "abs("]) | st.text()))
 def test_any_text_is_read_or_refused(parts):
     try:
         statements = parse("".join(parts), NAMES)
