@@ -87,3 +87,20 @@ def test_bain_uses_lavaans_estimate(fit):
 def test_models_of_other_variables_are_not_compared(fit):
     with pytest.raises(bf.DataError, match="only one of them models x7"):
         bf.bayes_factor(fit, fitted("Visual =~ x1 + x2 + x3; Verbal =~ x4 + x5 + x6"))
+
+
+def test_refused_equal_covariances_can_be_weighed_as_the_message_says(fit):
+    text = "Visual~~Verbal = Visual~~Speed"
+    with pytest.raises(bf.HypothesisError, match='prior="bain" weighs equal covariances'):
+        fit.hypothesis(text)
+    draws = fit.draws()
+    gap = draws["Visual~~Verbal"] - draws["Visual~~Speed"]
+    band = first(fit, "abs(Visual~~Verbal - Visual~~Speed) < 0.1")
+    assert band["fit"] == pytest.approx((gap.abs() < 0.1).mean(), rel=0.12)
+    density = fit.hypothesis(text, prior="bain").to_frame()["fit"].iloc[0]
+    assert density == pytest.approx(stats.norm.pdf(0, gap.mean(), gap.std()), rel=0.3)
+
+
+def test_an_uneven_order_in_an_sem_gets_no_advice_about_coding(fit):
+    with pytest.warns(bf.BayesFormulaWarning, match=r"identical priors, bounds included\.$"):
+        fit.hypothesis("a > b > x1~~x1")

@@ -148,9 +148,11 @@ class Simulation(Measure):
             raise HypothesisError(
                 f"{listing(each.text for each in ordered[count:])} cannot be weighed as an exact "
                 "equality: its density does not settle as a band around it narrows. That is usual "
-                "for products, such as indirect effects, covariances and standardised values, "
-                "whose prior density at zero is infinite. State a band, as in abs(a - b) < 0.05, "
-                "or test the parameters themselves. For correlations, write std(F1~~F2)."
+                "where the prior density is infinite: for an indirect or a group effect at zero, "
+                "equal covariances that share a variable, and equal standardised loadings. State "
+                "a band, as in abs(a - b) < 0.05, or test the parameters themselves. For "
+                'correlations, write std(F1~~F2). prior="bain" weighs equal covariances and '
+                "standardised loadings by a normal approximation."
             )
         return density
 

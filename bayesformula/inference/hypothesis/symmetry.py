@@ -14,6 +14,9 @@ from bayesformula.syntax.arithmetic import Linear, linear_form
 from bayesformula.syntax.hypothesis import Statement
 
 _FEWEST_LEVELS = 3
+_FOR_FACTORS = (
+    ' For a factor, write 0 + g in the formula or use orthonormal contrasts such as "poly".'
+)
 
 
 def asymmetry(
@@ -27,8 +30,8 @@ def asymmetry(
                 f"The prior gives {statement.text} a probability of {_odds(complexity.log)}, not "
                 f"the {_odds(even)} that it would have if all orders were equally likely, because "
                 "the compared quantities are not exchangeable under it. The Bayes factor uses the "
-                "former. Give them identical priors: for a factor, write 0 + g in the formula or "
-                'use orthonormal contrasts such as "poly".'
+                "former. Give them identical priors, bounds included."
+                + (_FOR_FACTORS if cells and any(cells.of_each_factor()) else "")
             )
     return None
 
