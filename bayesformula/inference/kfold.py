@@ -34,6 +34,7 @@ def kfold(
     if result.prior_only:
         raise SpecificationError("Cross-validation needs a posterior, but this fit is prior-only.")
     model = result.model
+    labels = {"obs": np.asarray(model.observed()[1]["obs"])}
     data = model.data.reset_index(drop=True)
     used = np.asarray(model.with_data(data).observed()[1]["obs"])
     seed = result.settings.seed if seed is None else seed
@@ -55,7 +56,6 @@ def kfold(
         warn(f"{doubtful} of {count} folds had sampling problems. {remedy}", ConvergenceWarning)
 
     fitted = _log_means(model.log_lik(result.draws.values))
-    labels = {"obs": np.asarray(model.observed()[1]["obs"])}
     return ELPDDataLOOKFold(
         elpd=pointwise.sum(),
         se=np.sqrt(len(used) * pointwise.var()),

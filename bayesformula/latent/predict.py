@@ -36,7 +36,10 @@ def sample_for(model: "LatentModel", data: Any, *, needs_responses: bool = True)
     if data is None and model.sample.has_rows:
         return model.sample
     if data is None or prepare.summaries_of(data):
-        raise DataError("This needs rows of data, and a Covariance has none. Pass newdata.")
+        raise DataError(
+            "This needs rows of data, and a Covariance has none. Fit to the rows, or pass them "
+            "as newdata where the method takes it."
+        )
     if not model.has_means:
         raise DataError(
             "New rows are placed by the fitted means, and this fit's Covariance had none. "

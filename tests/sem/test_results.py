@@ -254,3 +254,11 @@ def test_expected_values_follow_the_paths(grouped, gappy):
 
 def test_without_predictors_or_intercepts_the_expected_values_are_the_means(cfa, hs):
     np.testing.assert_allclose(cfa.posterior_epred(ndraws=2).sel(indicator="x2"), hs.x2.mean())
+
+
+def test_a_summary_has_no_rows_to_fold(hs):
+    summaries = {
+        name: bf.Covariance(rows.cov(), 150) for name, rows in hs[["x1", "x2"]].groupby(hs.sex)
+    }
+    with pytest.raises(bf.DataError, match="a Covariance has none"):
+        fit(bf.SEM("x1 ~ x2", group="sex"), summaries).kfold()
