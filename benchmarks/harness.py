@@ -75,10 +75,12 @@ class Harness:
             try:
                 failed = process.wait(PATIENCE)
             except subprocess.TimeoutExpired:
-                return {"stopped": True}
+                return {"stopped": f"stopped at {PATIENCE} s"}
             finally:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)
+        if failed == -signal.SIGKILL:
+            return {"stopped": "killed for want of memory"}
         if failed:
             raise RuntimeError(f"{tool} failed at {task}:\n{(folder / 'log').read_text()[-3000:]}")
         return json.loads(output.read_text())

@@ -8,7 +8,7 @@ from tabulate import tabulate
 
 from benchmarks import cases
 from benchmarks.cases import CASES, LARGE, Case
-from benchmarks.harness import PATIENCE, ROOT, Harness, Measured
+from benchmarks.harness import ROOT, Harness, Measured
 
 _NAMES = {"ours": "bayesformula", "bambi": "bambi", "pymc": "PyMC", "stan": "Stan"}
 
@@ -34,7 +34,7 @@ def fits(harness: Harness) -> Iterator[str]:
         versions |= {stan["version"]} if stan and "version" in stan else set()
         if "bambi" in warm:
             times = [run["first"] for run in (warm["ours"], warm["bambi"])]
-            first = {tool: run["first"] for tool, run in cold.items()}
+            first = {tool: run["first"] for tool, run in cold.items() if "first" in run}
             brms = first.get("stan", float("nan"))
             start.append(
                 [
@@ -228,7 +228,7 @@ def _speed(run: Measured | None) -> str:
     if run is None:
         return "skipped"
     if "stopped" in run:
-        return f"stopped at {PATIENCE} s"
+        return run["stopped"]
     return f"{run['seconds']:.3g} s, {run['ess']:.0f}"
 
 

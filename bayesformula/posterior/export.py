@@ -24,6 +24,9 @@ def draws_frame(result: Result, draws: Draws) -> pd.DataFrame:
     axes = result.model.effect_axes()
     names, columns = list(draws.scalars), [np.stack(list(draws.scalars.values()), axis=1)]
     for name, values in draws.effects.items():
+        # Shrunk cross-loadings are effects that the model also reports one by one.
+        if all(label in draws.scalars for labels in axes[name].values() for label in labels):
+            continue
         names += (f"{name}[{','.join(map(str, cell))}]" for cell in product(*axes[name].values()))
         columns.append(values.reshape(len(draws), -1))
     return pd.DataFrame(np.hstack(columns), columns=names, copy=False)

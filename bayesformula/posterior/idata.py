@@ -75,7 +75,7 @@ def _deferred(draws: Draws, name: str, axes: Axes, compute: Callable[[], Floats]
     )
 
 
-class _Deferred(BackendArray):  # type: ignore[no-untyped-call]
+class _Deferred(BackendArray):
     def __init__(self, shape: tuple[int, ...], compute: Callable[[], Floats]) -> None:
         self.shape, self.dtype = shape, np.dtype(float)
         self._compute = cache(compute)

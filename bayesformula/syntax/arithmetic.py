@@ -17,7 +17,21 @@ NAME = re.compile(r"`(?P<quoted>[^`\n]+)`|(?:[^\W\d]|\.(?!\d))[\w.\u0300-\u036f]
 _SPACE = re.compile(r"\s*")
 _POWER = re.compile(r"\^|\*\*")
 
-FUNCTIONS = ("abs", "exp", "log", "log2", "log10", "sqrt", "sin", "cos", "tan", "tanh", "atanh")
+_INVERSE_LOGITS = ("plogis", "inv_logit")
+FUNCTIONS: tuple[str, ...] = (
+    "abs",
+    "exp",
+    "log",
+    "log2",
+    "log10",
+    "sqrt",
+    "sin",
+    "cos",
+    "tan",
+    "tanh",
+    "atanh",
+)
+FUNCTIONS += _INVERSE_LOGITS
 _LIBRARY_NAMES = {"atanh": "arctanh"}
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
@@ -161,6 +175,8 @@ def parse(span: Span) -> Node:
     --------
     >>> float(evaluate(parse(Span("-a^2 + 6/3", 0, 10)), {"a": 3.0}))
     -7.0
+    >>> float(evaluate(parse(Span("plogis(log(3))", 0, 14)), {}))
+    0.75
     """
     reader = Reader(span)
     node = reader.expression()
@@ -203,6 +219,8 @@ def evaluate(node: Node, values: Mapping[str, Any], library: Any = np) -> Any:
                 return total
             case Power(base, exponent):
                 return library.power(value(base), value(exponent))
+            case Call(function, argument) if function in _INVERSE_LOGITS:
+                return 1 / (1 + library.exp(-value(argument)))
             case Call(function, argument):
                 return getattr(library, _LIBRARY_NAMES.get(function, function))(value(argument))
 

@@ -75,6 +75,11 @@ def test_an_sem_shows_its_fit_and_offers_its_scores_to_arviz():
     np.testing.assert_allclose(scores, cfa.factor_scores()[scores.columns], atol=0.04)
 
 
+def test_a_shrunk_cross_loading_has_one_column():
+    crossed = fit(bf.SEM(CFA, std_lv=True, cross_loadings=True), TESTS, sample_prior="only")
+    assert [name for name in crossed.draws() if "Visual=~x4" in name] == ["Visual=~x4"]
+
+
 def test_a_prior_only_fit_says_so():
     before = fit(prior=SLOPE, sample_prior="only")
     assert "prior alone" in str(before)
