@@ -4,6 +4,7 @@ began <- Sys.time()
 job <- jsonlite::fromJSON(commandArgs(TRUE)[1])
 since <- function(time) as.numeric(Sys.time() - time, units = "secs")
 suppressMessages(library(cmdstanr))
+set.seed(1)
 
 if (is.null(job$stan_data)) {
   data <- read.csv(job$csv)
@@ -11,15 +12,18 @@ if (is.null(job$stan_data)) {
   family <- brms::brmsfamily(job$family)
   file <- write_stan_file(brms::stancode(formula, data, family), dir = job$folder)
   inputs <- lapply(brms::standata(formula, data, family), unclass)
+  init <- NULL
   wanted <- "^(b|b_Intercept|sd_[0-9]+|cor_[0-9]+|sigma|shape)$"
 } else {
   file <- file.path(job$folder, "cfa.stan")
   file.copy(job$stan_file, file)
   inputs <- job$stan_data
+  # From random values a chain may settle on mirrored loadings, which would flatter us.
+  init <- function() list(loading = runif(inputs$p - inputs$k, 0.7, 1.1), size = runif(inputs$k, 0.6, 1))
   wanted <- "^(loading|size|variance|R|rmse)$"
 }
 model <- cmdstan_model(file, quiet = TRUE)
-fit <- model$sample(inputs, chains = 4, parallel_chains = job$cores, seed = 1, refresh = 0,
+fit <- model$sample(inputs, chains = 4, parallel_chains = job$cores, seed = 1, refresh = 0, init = init,
                     output_dir = job$folder, show_messages = FALSE, show_exceptions = FALSE)
 declared <- model$variables()
 names <- grep(wanted, c(names(declared$parameters), names(declared$generated_quantities)), value = TRUE)

@@ -15,7 +15,9 @@ def fits(job: dict[str, Any], elapsed: Callable[[], float]) -> dict[str, Any]:
     given = {name: np.array(value) for name, value in job["stan_data"].items()}
     others, factor_of = given["others"] - 1, given["factor_of"] - 1
     with pm.Model() as model:
-        loading = pm.Normal("loading", 0, given["loading_scale"][others])
+        loading = pm.Normal(
+            "loading", 0, given["loading_scale"][others], initval=np.ones(len(others))
+        )
         size = pm.HalfStudentT("size", nu=3, sigma=given["sd_scale"])
         sigma = pm.HalfStudentT("sigma", nu=3, sigma=given["sigma_scale"])
         factor = pm.LKJCorr("factor", n=int(given["k"]), eta=float(given["eta"]))
@@ -25,7 +27,7 @@ def fits(job: dict[str, Any], elapsed: Callable[[], float]) -> dict[str, Any]:
         whitened = pt.linalg.solve_triangular(root, np.linalg.cholesky(given["S"]), lower=True)
         misfit = pt.log(pt.diag(root)).sum() + (whitened**2).sum() / 2
         pm.Potential("wishart", -(given["n"] - 1) * misfit)
-    compiled = nutpie.compile_pymc_model(model)
+    compiled = nutpie.compile_pymc_model(model, jitter_rvs={size, sigma})
     runs, first = [], None
     for seed in range(max(job["refits"], 1)):
         settings = {"chains": 4, "cores": job["cores"], "seed": seed, "progress_bar": False}
