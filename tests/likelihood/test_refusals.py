@@ -60,10 +60,13 @@ def test_flat_priors_that_the_data_cannot_close(formula, family, message):
     assert (start.spread > 0).all()
 
 
-def test_more_coefficients_than_rows():
+@pytest.mark.parametrize(
+    "formula", ["y ~ . - site", "y ~ 0 + a + b + c + d + e + f + g + h + (1 | site)"]
+)
+def test_more_coefficients_than_rows(formula):
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(5, 9)), columns=list("yabcdefgh"))
     with pytest.raises(PriorError, match="8 coefficients with flat priors and only 5 rows"):
-        prepare("y ~ .", data=data)
+        prepare(formula, data=data.assign(site=list("ppqqr")))
 
 
 def test_bounds_can_close_a_collinear_line():

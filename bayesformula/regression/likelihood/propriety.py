@@ -47,8 +47,9 @@ class Propriety:
         spreads = np.linalg.norm(factor[:, flat], axis=0)
         sizes = spreads + np.abs(means[flat]) * np.sqrt(weights.sum())
         noise = np.maximum(_OF_SPREAD * spreads, ROUNDING * sizes) + np.finfo(float).tiny
-        _, singular, directions = np.linalg.svd(factor[:, flat] / noise, full_matrices=False)
-        null = directions[singular < 1]
+        _, singular, directions = np.linalg.svd(factor[:, flat] / noise)
+        # With more columns than rows, the last directions have no singular value.
+        null = directions[np.count_nonzero(singular >= 1) :]
         involved = (np.abs(null) > 1e-5).any(axis=0)
         culprits = places[flat[involved]]
         if not len(null) or self._bounds_block(null[:, involved], culprits):
