@@ -7,6 +7,7 @@ import numpy as np
 from bayesformula.arrays import Floats
 from bayesformula.distributions.definition import Dpar
 from bayesformula.distributions.links import Link
+from bayesformula.regression.events import row_weights
 from bayesformula.regression.likelihood.columns import LeastSquares, positions, triangle
 from bayesformula.regression.structure import Free, Predictor, Structure
 
@@ -21,8 +22,7 @@ class Guesses:
 
 def guess(structure: Structure, size: int) -> Guesses:
     """Two candidates: every row alike, which is valid under any link, and least squares."""
-    weights = structure.response.weights
-    weights = np.ones(structure.rows) if weights is None else weights
+    weights = row_weights(structure.response)
     thetas, units = np.zeros((2, size)), dict.fromkeys(structure.predictors, 1.0)
     spreads = np.ones(2)
     kind = structure.family.definition.kind

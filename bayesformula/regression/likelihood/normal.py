@@ -13,6 +13,7 @@ from bayesformula.engine.tape import Slots, Tape
 from bayesformula.engine.vectors import add_dot, inverse_root, product
 from bayesformula.posterior.model import Likelihood, Start, Tuning
 from bayesformula.priors.resolved import Prior
+from bayesformula.regression.events import row_weights
 from bayesformula.regression.likelihood.beliefs import Beliefs
 from bayesformula.regression.likelihood.columns import LeastSquares, positions, triangle
 from bayesformula.regression.likelihood.propriety import Propriety
@@ -51,7 +52,7 @@ class NormalResponse:
         ):
             return None
         predictor, sigma = structure.predictors["mu"], structure.dpars["sigma"]
-        counts = np.ones(structure.rows) if response.weights is None else response.weights
+        counts = row_weights(response)
         y = np.log(response.y) if definition.on_log_scale else response.y
         count = float(counts.sum())
         constant = -count * log(2 * pi) / 2 - (counts @ y if definition.on_log_scale else 0.0)
