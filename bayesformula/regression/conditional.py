@@ -134,9 +134,7 @@ def _formulas(model: RegressionModel, dpar: str | None, method: str) -> list[str
     """The formulas that the quantity depends on."""
     if dpar is None and method != "link":
         return list(model.design.encodings)
-    predictors, dpar = model.structure.predictors, dpar or "mu"
-    named = [dpar] if dpar in model.structure.dpars else predictors
-    return list(dict.fromkeys(predictors[name].formula for name in named if name in predictors))
+    return model.structure.formulas_of(dpar or "mu")
 
 
 def _chosen_values(

@@ -213,15 +213,12 @@ class RegressionModel(Model):
         The rows need a response if ``response`` is set, and only one formula's columns if
         ``dpar`` is.
         """
-        predictors = self.structure.predictors
         additions, formulas = (*SHAPING, *(("cens", "weights") if response else ())), None
         if dpar is not None:
             if dpar not in (known := dict.fromkeys(["mu", *self.structure.dpars])):
                 hint = suggestion(str(dpar), known, "parameters")
                 raise SpecificationError(f"The model has no parameter {dpar!r}. {hint}")
-            wanted = [dpar] if dpar in self.structure.dpars else predictors
-            additions = ()
-            formulas = tuple({predictors[name].formula for name in wanted if name in predictors})
+            additions, formulas = (), self.structure.formulas_of(dpar)
         rows = self.design.rows(
             data, response=response, additions=additions, dpars=formulas, **groups
         )

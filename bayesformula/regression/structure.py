@@ -181,6 +181,12 @@ class Structure:
     def predictors(self) -> dict[str, Predictor]:
         return {name: dpar for name, dpar in self.dpars.items() if isinstance(dpar, Predictor)}
 
+    def formulas_of(self, dpar: str) -> list[str]:
+        """The formulas that a parameter follows. A categorical ``mu`` follows them all."""
+        predictors = self.predictors
+        names = [dpar] if dpar in self.dpars else list(predictors)
+        return list(dict.fromkeys(predictors[name].formula for name in names if name in predictors))
+
     def named_effects(self, draws: Sequence[Floats]) -> Values:
         """Lay out one array for each block, draws by levels by columns, under brms's names."""
         parts: dict[str, dict[int, Floats]] = {}
