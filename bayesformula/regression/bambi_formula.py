@@ -11,6 +11,7 @@ import pandas as pd
 
 from bayesformula.arrays import Floats
 from bayesformula.frames import as_factor
+from bayesformula.regression.design import GroupTerm
 from bayesformula.regression.design.encoding import INTERCEPT, EncodedTerm, Encoding, Variable
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class Writer:
         for rows in fitted.groups:
             if rows.term.dpar == formula:
                 terms = " + ".join(self._terms(rows.term.encoding, rows.matrix))
-                parts.append(f"({terms} | {self._grouping(rows)})")
+                parts.append(f"({terms} | {self._grouping(rows.term)})")
         if (offset := fitted.offsets[formula]) is not None:
             parts.append(f"offset({self._derive('offset_values', offset)})")
         return " + ".join(parts)
@@ -105,17 +106,14 @@ class Writer:
         call = variable.node.text.replace("^", "**")
         return re.sub(rf"^({_NUMPY_FUNCTIONS})\(", r"np.\1(", call)
 
-    def _grouping(self, rows: Any) -> str:
-        term = rows.term
-        if len(term.factors) == 1 and term.factors[0] in self._source:
+    def _grouping(self, term: GroupTerm) -> str:
+        if len(term.factors) == 1:
             return self.column(term.group, _in_order(self._source[term.factors[0]], term.levels))
-        if all(name in self._source for name in term.factors):
-            columns = ((name, self._source[name]) for name in term.factors)
-            return ":".join(
-                self.column(name, _in_order(column, as_factor(column).used_levels()))
-                for name, column in columns
-            )
-        return self._derive(term.group, np.array(term.levels)[rows.index])
+        columns = ((name, self._source[name]) for name in term.factors)
+        return ":".join(
+            self.column(name, _in_order(column, as_factor(column).used_levels()))
+            for name, column in columns
+        )
 
 
 def _has_spelling(term: EncodedTerm) -> bool:
