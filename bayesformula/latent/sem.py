@@ -144,7 +144,9 @@ class SEM:
     def from_description(cls, described: Mapping[str, Any]) -> Self:
         options = dict(described)
         if "kinship" in options:
-            options["kinship"] = pd.DataFrame(**options["kinship"])
+            # Rows left as 0, 1, ... would be reordered to match clusters with those labels.
+            kinship = options["kinship"]
+            options["kinship"] = pd.DataFrame(**kinship, index=kinship["columns"])
         return cls(**options)
 
     def __repr__(self) -> str:

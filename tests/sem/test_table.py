@@ -209,6 +209,15 @@ def test_kinship_is_matched_by_label(hs):
         model_of(TWO, data, cluster="family", kinship=np.eye(3))
 
 
+def test_a_kinship_labelled_from_zero_out_of_order_survives_its_description():
+    matrix = [[1.0, 0.5, 0.0], [0.5, 2.0, 0.25], [0.0, 0.25, 3.0]]
+    kinship = pd.DataFrame(matrix, index=[2, 0, 1], columns=[2, 0, 1])
+    described = bf.SEM(TWO, cluster="family", kinship=kinship).description()
+    rebuilt = bf.SEM.from_description(json.loads(json.dumps(described))).kinship
+    assert list(rebuilt.columns) == ["2", "0", "1"]
+    assert rebuilt.to_numpy().tolist() == matrix
+
+
 @pytest.mark.parametrize("kind", ["rows", "summaries", "kinship"])
 def test_a_model_survives_its_description_and_pickling(hs, kind):
     parts = {name: part.filter(regex=r"^x") for name, part in hs.groupby("school")}
