@@ -65,11 +65,10 @@ def sample(
     thin: int = 1,
     target_accept: float = 0.8,
     cores: int | None = None,
-    low_rank: bool = False,
     progress: bool = False,
 ) -> Chains:
     """Run chains in threads. Ctrl-C raises, so that no partial trace is taken for a whole one."""
-    settings = (_lib.PyNutsSettings.LowRank if low_rank else _lib.PyNutsSettings.Diag)(seed)
+    settings = _lib.PyNutsSettings.Diag(seed)
     lengths = {"num_chains": chains, "num_tune": warmup, "num_draws": draws * thin}
     settings.update({**lengths, "target_accept": target_accept, "maxdepth": MAX_DEPTH})
     bar = ProgressBar(chains * (warmup + draws * thin), shown=progress)

@@ -96,13 +96,6 @@ class Moments:
         return _draws_first(self._through_paths(inlets, self._size))
 
     @cached_property
-    def residual_covariance(self) -> Floats:
-        """The ``~~`` entries, with zeros for the exogenous variables."""
-        size, inlets = self._network.size, self._network.inlets
-        cells = self._matrix(self._network.covariances, size, size)
-        return _draws_first(cells[np.ix_(inlets, inlets)])
-
-    @cached_property
     def conditional_covariance(self) -> Floats:
         """Given the exogenous variables, and without minor factors or cluster effects."""
         net = self._network

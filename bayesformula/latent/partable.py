@@ -110,12 +110,11 @@ def entry_name(lhs: str, op: str, rhs: str, group: int) -> str:
 class Marker:
     """A loading that is kept positive, because the likelihood ignores a change of sign.
 
-    Reversing ``factors`` (each a group and a name) negates the parameters at ``flipped``,
+    Reversing the factors that it orients negates the parameters at ``flipped``,
     among them this marker's ``position`` and no other marker's.
     """
 
     position: int
-    factors: frozenset[tuple[int, str]]
     flipped: tuple[int, ...]
 
 

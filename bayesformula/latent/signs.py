@@ -48,8 +48,7 @@ def markers_of(
     for place, position in enumerate(positions):
         reversal = equations.solution(1 << place)
         flipped = (each.position for each in owners if (touched(each) & reversal).bit_count() % 2)
-        reversed_factors = frozenset(factor for factor in factors if bits[factor] & reversal)
-        markers.append(Marker(position, reversed_factors, tuple(flipped)))
+        markers.append(Marker(position, tuple(flipped)))
     return tuple(markers)
 
 

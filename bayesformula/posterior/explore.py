@@ -44,9 +44,7 @@ def whitened_program(joint: JointPrior, likelihood: Likelihood) -> Program:
     return tape.whitened(mode.point, root, spread[dense:]).program(keep=kept)
 
 
-def sample(
-    program: Program, settings: Settings, *, low_rank: bool = False, progress: bool = False
-) -> nuts.Chains:
+def sample(program: Program, settings: Settings, *, progress: bool = False) -> nuts.Chains:
     """Run NUTS on a whitened program, under settings that leave nothing open."""
     assert settings.warmup is not None
     assert settings.target_accept is not None
@@ -61,7 +59,6 @@ def sample(
         seed=settings.seed,
         target_accept=settings.target_accept,
         cores=settings.cores,
-        low_rank=low_rank,
         progress=progress,
     )
 

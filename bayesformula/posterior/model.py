@@ -70,7 +70,6 @@ class Tuning:
 
     warmup: int = 200
     target_accept: float = 0.8
-    low_rank: bool = False
 
 
 class Likelihood(ABC):

@@ -88,7 +88,7 @@ def _posterior(
             target_accept=settings.target_accept or tuning.target_accept,
         )
         while True:
-            chains = sample(program, used, low_rank=tuning.low_rank, progress=progress)
+            chains = sample(program, used, progress=progress)
             theta, latent = np.hsplit(chains.kept, [len(joint.priors)])
             theta = np.asfortranarray(theta)
             draws = _named(joint, used.chains, theta, likelihood.effects(theta, latent, rng))
