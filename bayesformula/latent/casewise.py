@@ -11,7 +11,7 @@ from bayesformula.errors import DataError, SpecificationError, check_array_size
 from bayesformula.latent.moments import Moments, pieces
 from bayesformula.latent.sample import Sample, patterns_of
 from bayesformula.latent.statistics import Rotation, own_kinship
-from bayesformula.posterior.model import Values
+from bayesformula.posterior.model import Values, count_draws
 
 if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
@@ -41,7 +41,7 @@ def log_lik(model: "LatentModel", values: Values, sample: Sample | None = None) 
 
 
 def _independent(model: "LatentModel", values: Values, sample: Sample) -> Iterator[Floats]:
-    draws, width = len(next(iter(values.values()))), 1 + len(model.partable.observed)
+    draws, width = count_draws(values), 1 + len(model.partable.observed)
     remedy = "Fit fewer draws."
     check_array_size(2 * len(sample.groups) * draws * width**2, "The precision matrices", remedy)
     normals = {k: _Normal(model, values, k) for k, group in enumerate(sample.groups) if group.nobs}
@@ -113,7 +113,7 @@ def _given_the_others(model: "LatentModel", values: Values, rotation: Rotation) 
     assert group.values is not None
     rows, width = _centred(group.values, group.means), len(table.endogenous)
     between = rotation.between(rows)
-    step = max(1, 4 * _PIECE_CELLS // len(next(iter(values.values()))))
+    step = max(1, 4 * _PIECE_CELLS // count_draws(values))
     for first in range(0, len(rows), step):
         own, codes = rows[first : first + step], rotation.codes[first : first + step]
         present, codes = np.unique(codes, return_inverse=True)

@@ -16,7 +16,7 @@ from bayesformula.latent.moments import MINOR, Moments, minor_pairs, pieces
 from bayesformula.latent.predict import affordable, simulate_rows, thinned
 from bayesformula.latent.sample import GroupSample, Pattern
 from bayesformula.latent.statistics import own_kinship
-from bayesformula.posterior.model import Values
+from bayesformula.posterior.model import Values, count_draws
 
 if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
@@ -77,7 +77,7 @@ def _likelihood_ratios(
     model: "LatentModel", values: Values
 ) -> tuple[Floats, list[tuple[Floats, Floats]]]:
     """Each draw's statistic, and each group's posterior mean moments."""
-    count = len(next(iter(values.values())))
+    count = count_draws(values)
     total, centres = np.zeros(count), []
     for code, group in enumerate(model.sample.groups):
         parts, centre = [], (np.zeros(group.width), np.zeros((group.width, group.width)))

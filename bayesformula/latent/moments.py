@@ -10,9 +10,10 @@ import numpy as np
 from bayesformula.arrays import Floats, Integers
 from bayesformula.latent.entries import EntryValues
 from bayesformula.latent.network import Cells, Network, network
-from bayesformula.latent.partable import Entry, ParameterTable
+from bayesformula.latent.partable import Entry, ParameterTable, group_suffix
 from bayesformula.latent.sample import Sample
-from bayesformula.posterior.model import Axes, Values
+from bayesformula.latent.sem import WISHART_METHODS
+from bayesformula.posterior.model import Axes, Values, count_draws
 
 if TYPE_CHECKING:
     from bayesformula.priors.resolved import Prior
@@ -45,7 +46,7 @@ def cross_entries(table: ParameterTable) -> list[Entry]:
 
 def minor_pairs(table: ParameterTable) -> tuple[Integers, Integers]:
     """The rows and columns of the covariances that minor factors change, in each group."""
-    changes_variances = table.minor_factors in ("wb", "wb-cond", "ww")
+    changes_variances = table.minor_factors in WISHART_METHODS
     return np.tril_indices(len(table.endogenous), 0 if changes_variances else -1)
 
 
@@ -55,7 +56,7 @@ def effect_axes(table: ParameterTable) -> dict[str, Axes]:
     if table.minor_factors not in (None, "wb"):
         names = table.endogenous
         pairs = [f"{names[j]}~~{names[i]}" for i, j in zip(*minor_pairs(table), strict=True)]
-        suffixes = ["", *(f".g{group}" for group in range(2, len(table.groups) + 1))]
+        suffixes = map(group_suffix, range(len(table.groups)))
         axes[MINOR] = {"pair": [pair + suffix for suffix in suffixes for pair in pairs]}
     if cross := cross_entries(table):
         axes[CROSS] = {"loading": [entry.name for entry in cross]}
@@ -65,7 +66,7 @@ def effect_axes(table: ParameterTable) -> dict[str, Axes]:
 def pieces(table: ParameterTable, values: Values, cells: int = 0) -> Iterator[Values]:
     """Split draws so that their matrices, and ``cells`` more numbers for each, stay small."""
     step = max(1, _PIECE_CELLS // (len(table.variables) ** 2 + cells))
-    for first in range(0, _count(values), step):
+    for first in range(0, count_draws(values), step):
         yield {name: draws[first : first + step] for name, draws in values.items()}
 
 
@@ -164,7 +165,7 @@ class Moments:
 
     @cached_property
     def _draws(self) -> int:
-        return _count(self.values)
+        return count_draws(self.values)
 
     @cached_property
     def _network(self) -> Network:
@@ -209,7 +210,3 @@ class Moments:
 
 def _draws_first(array: Floats) -> Floats:
     return np.moveaxis(array, -1, 0)
-
-
-def _count(values: Values) -> int:
-    return len(next(iter(values.values()))) if values else 1

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from math import inf, sqrt
 
 from bayesformula.latent.bounds import Interval
-from bayesformula.latent.network import connected_sets
+from bayesformula.latent.constraints import covariance_blocks
 from bayesformula.latent.partable import Entry, ParameterTable
 from bayesformula.priors.parameters import Address, CorrelationBlock, Parameter, Scale
 
@@ -59,14 +59,7 @@ def parameters_of(
 
 def correlation_blocks(table: ParameterTable) -> Iterator[CorrelationBlock]:
     """The sets of variables in which every pair has a correlation of its own, and no other."""
-    matrices: dict[tuple[int, str], dict[tuple[int, int], Entry]] = defaultdict(dict)
-    for entry in table.entries:
-        if entry.is_covariance and not entry.is_zero and entry.kind != "exogenous":
-            first, second = sorted((table.index[entry.lhs], table.index[entry.rhs]))
-            matrices[entry.group, entry.op][second, first] = entry
-    for cells in matrices.values():
-        for members in connected_sets(cells, len(table.variables), loops=False):
-            pairs = [cells.get((i, j)) for k, i in enumerate(members) for j in members[:k]]
-            own = [e for e in pairs if e and e.kind == "free" and table.owners[e.position] is e]
-            if len(own) == len(pairs):
-                yield CorrelationBlock(len(members), tuple(entry.position for entry in own))
+    for size, pairs in covariance_blocks(table):
+        own = [e for e in pairs if e and e.kind == "free" and table.owners[e.position] is e]
+        if len(own) == len(pairs):
+            yield CorrelationBlock(size, tuple(entry.position for entry in own))

@@ -13,7 +13,7 @@ from bayesformula.latent.effects import prior_residuals
 from bayesformula.latent.moments import MINOR, Moments, pieces
 from bayesformula.latent.sample import Clusters, GroupSample, Sample
 from bayesformula.latent.statistics import own_kinship
-from bayesformula.posterior.model import Axes, Values
+from bayesformula.posterior.model import Axes, Values, count_draws
 
 if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
@@ -105,12 +105,12 @@ def aligned(parts: Iterable[Floats], sample: Sample) -> Iterator[Floats]:
 def expected_rows(model: "LatentModel", values: Values, sample: Sample) -> Floats:
     """Draws by rows by endogenous variables: the means, over the factors and cluster effects."""
     table, width = model.partable, len(model.partable.endogenous)
-    shape = len(next(iter(values.values()))), len(sample.index), width
+    shape = count_draws(values), len(sample.index), width
     check_array_size(int(np.prod(shape)), "The predictions", "Ask for fewer draws or rows.")
     expected, places, first = np.full(shape, np.nan), places_of(sample), 0
     with np.errstate(all="ignore"):
         for piece in pieces(table, values, sample.nobs * width):
-            count = len(next(iter(piece.values())))
+            count = count_draws(piece)
             for code, group in enumerate(sample.groups):
                 means = _row_means(Moments(table, piece, code, model.sample), group)
                 expected[first : first + count, places[group.places]] = means
@@ -132,7 +132,7 @@ def simulate_rows(
 ) -> Floats:
     """Draws by rows by endogenous variables, with new factor values and new cluster effects."""
     table, width = model.partable, len(model.partable.endogenous)
-    shape = len(next(iter(values.values()))), len(sample.index), width
+    shape = count_draws(values), len(sample.index), width
     check_array_size(int(np.prod(shape)), "The predictions", "Ask for fewer draws or rows.")
     if table.minor_factors == "wb":
         values = {**values, MINOR: prior_residuals(model, values, rng)}
@@ -140,7 +140,7 @@ def simulate_rows(
     mixing = _cluster_mixing(sample.clusters)
     with np.errstate(all="ignore"):
         for piece in pieces(table, values, sample.nobs * width):
-            count = len(next(iter(piece.values())))
+            count = count_draws(piece)
             for code, group in enumerate(sample.groups):
                 moments = Moments(table, piece, code, model.sample)
                 rows = rng.standard_normal((count, group.nobs, width)) @ root(moments.within).mT
@@ -156,7 +156,7 @@ def simulate_rows(
 
 def thinned(values: Values, most: int) -> Values:
     """Evenly spaced draws: at most ``most``, unless that would be very few."""
-    step = -(-len(next(iter(values.values()))) // max(most, _LEAST_DRAWS))
+    step = -(-count_draws(values) // max(most, _LEAST_DRAWS))
     return {name: draws[::step] for name, draws in values.items()}
 
 

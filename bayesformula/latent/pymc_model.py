@@ -9,7 +9,7 @@ from bayesformula.latent import constraints, effects, statistics
 from bayesformula.latent.entries import EntryValues, Value
 from bayesformula.latent.moments import CROSS, cross_entries, minor_pairs
 from bayesformula.latent.network import Cells, network
-from bayesformula.latent.partable import ParameterTable
+from bayesformula.latent.partable import ParameterTable, group_suffix
 from bayesformula.latent.shrinkage import ADDITIVE, DOUBLE_PARETO, Shrinkage
 from bayesformula.latent.statistics import Reduced, Rotation
 from bayesformula.priors.resolved import Prior
@@ -28,7 +28,7 @@ def add_to_pymc(model: "LatentModel", priors: Sequence[Prior], theta: Sequence[A
     constraints.add_to_pymc(table, values)
     width, first = len(table.endogenous), int(not table.meanstructure)
     for place, group in enumerate(model.sample.groups):
-        suffix = f".g{place + 1}" if place else ""
+        suffix = group_suffix(place)
         net = network(table, place, values.__getitem__)
         square = net.size, net.size
         totals = pm.math.matrix_inverse(np.eye(net.size) - _matrix(net.paths, square))[:width]

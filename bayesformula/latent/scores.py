@@ -11,7 +11,7 @@ from bayesformula.latent.moments import Moments, pieces
 from bayesformula.latent.predict import affordable, root
 from bayesformula.latent.sample import Sample
 from bayesformula.latent.statistics import own_kinship
-from bayesformula.posterior.model import Values
+from bayesformula.posterior.model import Values, count_draws
 
 if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
@@ -35,7 +35,7 @@ def score_draws(
     model: "LatentModel", values: Values, sample: Sample, rng: np.random.Generator
 ) -> Floats:
     """Draws by the sample's rows by factors."""
-    shape = len(next(iter(values.values()))), sample.nobs, len(model.partable.latent)
+    shape = count_draws(values), sample.nobs, len(model.partable.latent)
     check_array_size(int(np.prod(shape)), "The factor scores", "Ask for fewer draws or rows.")
     scores = np.empty(shape)
     for places, rows, weights, covariances in _regressions(model, values, sample):

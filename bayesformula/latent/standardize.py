@@ -8,7 +8,7 @@ from bayesformula.arrays import Floats
 from bayesformula.latent.moments import Moments, pieces
 from bayesformula.latent.partable import ParameterTable
 from bayesformula.latent.statistics import own_kinship
-from bayesformula.posterior.model import Values
+from bayesformula.posterior.model import Values, count_draws
 
 if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
@@ -51,7 +51,7 @@ def r_squared(model: "LatentModel", values: Values) -> dict[str, Floats]:
 
 def labelled(table: ParameterTable, values: Values) -> dict[str, Floats]:
     """The labels of the entries in ``values``, and the ``:=`` quantities."""
-    known, count = table.labelled_values(values), len(next(iter(values.values())))
+    known, count = table.labelled_values(values), count_draws(values)
     names = [label for label, entry in table.labels.items() if entry.name in values]
     return {name: known[name] + np.zeros(count) for name in (*names, *table.definitions)}
 

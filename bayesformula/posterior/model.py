@@ -29,6 +29,11 @@ type Axes = Mapping[str, Sequence[Any] | pd.Index]
 """Labels along each named dimension."""
 
 
+def count_draws(values: Values) -> int:
+    """The number of draws. No values at all stand for one draw of a model that is all fixed."""
+    return len(next(iter(values.values()))) if values else 1
+
+
 @dataclass(frozen=True, slots=True)
 class Section:
     """One table of the summary: ``rows`` maps a scalar's name to its printed label."""
