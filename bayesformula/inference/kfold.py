@@ -38,6 +38,7 @@ def kfold(
     data = model.data.reset_index(drop=True)
     used = np.asarray(model.with_data(data).observed()[1]["obs"])
     seed = result.settings.seed if seed is None else seed
+    check_count("seed", seed, 0)
     folds = _folds(len(used), k, None if groups is None else groups.iloc[used], seed)
     count = int(folds.max()) + 1
     settings = replace(result.requested, cores=1, sample_prior="no")
@@ -76,7 +77,7 @@ def _folds(n_rows: int, k: int | None, groups: pd.Series | None, seed: int | Non
     if (units < 0).any():
         raise DataError(f"The groups for cross-validation are missing in {(units < 0).sum()} rows.")
     n_units, noun = int(units.max()) + 1, "rows" if groups is None else "groups"
-    k = min(10, n_units) if k is None else k
+    k = max(2, min(10, n_units)) if k is None else k
     check_count("k", k, 2)
     if k > n_units:
         raise SpecificationError(f"There are only {n_units} {noun}, too few for k={k} folds.")

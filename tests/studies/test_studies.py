@@ -139,3 +139,12 @@ def test_unseen_groups_are_harder_to_predict_than_unseen_rows():
     by_row = fit.kfold(progress=False)
     assert by_row.elpd == pytest.approx(fit.loo().elpd, abs=8)
     assert fit.kfold(6, group="Subject", progress=False).elpd < by_row.elpd - 40
+
+
+def test_kfold_names_a_bad_seed_and_too_few_groups():
+    fit = bf.fit("Reaction ~ Days", SLEEP, **QUICK)
+    for seed in (-1, 1.5):
+        with pytest.raises(bf.SpecificationError, match="seed must be a whole number"):
+            fit.kfold(seed=seed, progress=False)
+    with pytest.raises(bf.SpecificationError, match="too few for k=2"):
+        fit.kfold(group=["all"] * len(SLEEP), progress=False)
