@@ -175,3 +175,12 @@ def test_any_hypothesis_is_weighed_or_refused(treatment, comparisons, joint):
         assert "H1" in str(weighed)
     values = weighed.to_frame()[["fit", "complexity", "bf_unconstrained", "pmp"]].to_numpy()
     assert ((values > 0) & (values < np.inf)).all()
+
+
+def test_a_refit_at_another_width_warns_of_sampling_problems(groups):
+    slope = bf.prior("normal(0, 1)")
+    with pytest.warns(bf.ConvergenceWarning):
+        short = bf.fit("y ~ x", groups, prior=slope, draws=30, seed=1, progress=False)
+    weighed = short.hypothesis("x > 0.5")
+    with pytest.warns(bf.ConvergenceWarning, match="refit at width 2"):
+        weighed.sensitivity([2])

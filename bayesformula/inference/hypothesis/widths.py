@@ -5,7 +5,7 @@ from dataclasses import replace
 from math import isfinite
 from typing import Any
 
-from bayesformula.errors import HypothesisError, listing
+from bayesformula.errors import ConvergenceWarning, HypothesisError, listing, warn
 from bayesformula.inference.hypothesis.outcome import Outcome
 from bayesformula.inference.hypothesis.request import Request
 from bayesformula.inference.hypothesis.weigh import weigh
@@ -57,7 +57,10 @@ def over_widths(
             table = table.set(
                 _widened(prior, width), **parameter.address._asdict(), **_bounds(prior)
             )
-        return weigh(run(result.model, table, replace(result.settings, sample_prior="no")), request)
+        refit = run(result.model, table, replace(result.settings, sample_prior="no"))
+        for problem in refit.sampling_problems:
+            warn(f"In the refit at width {width:g}: {problem}", ConvergenceWarning)
+        return weigh(refit, request)
 
     names = listing(parameter.name for parameter, _ in scaled)
     return [outcome if width == 1 else at(width) for width in widths], f"The prior scale of {names}"
