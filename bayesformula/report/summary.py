@@ -78,7 +78,8 @@ class Summary:
         if self._result.prior_only:
             draws = f"{count} from the prior alone; the response was not used"
         else:
-            draws = f"{count}, from {settings.chains} chains after {settings.warmup} warm-up each"
+            chains = f"{settings.chains} chain{'s' * (settings.chains > 1)}"
+            draws = f"{count}, from {chains} after {settings.warmup} warm-up each"
             draws += f", thinned by {settings.thin}" if settings.thin != 1 else ""
         heading = {**self._result.model.heading(), "Draws": f"{draws} (seed {settings.seed})"}
         return heading | dict(self._result.measures)

@@ -80,6 +80,11 @@ def test_a_shrunk_cross_loading_has_one_column():
     assert [name for name in crossed.draws() if "Visual=~x4" in name] == ["Visual=~x4"]
 
 
+@pytest.mark.filterwarnings("ignore::bayesformula.errors.ConvergenceWarning")
+def test_one_chain_is_singular_in_the_summary():
+    assert "from 1 chain after" in str(fit(chains=1))
+
+
 def test_a_prior_only_fit_says_so():
     before = fit(prior=SLOPE, sample_prior="only")
     assert "prior alone" in str(before)
