@@ -1,6 +1,6 @@
 """Each parameter's prior against its posterior."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +10,14 @@ from matplotlib.figure import Figure
 
 from bayesformula.arrays import Floats
 from bayesformula.distributions.priors import CONSTANT
-from bayesformula.errors import SpecificationError, suggestion
+from bayesformula.errors import SpecificationError
 from bayesformula.posterior import prior_draws
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.result import Result
 from bayesformula.priors.description import marginals
 from bayesformula.priors.plot import MOST_PANELS, caption, density_panels, grid, window
 from bayesformula.priors.resolved import Prior
+from bayesformula.report.selection import requested_names
 from bayesformula.report.style import COLOURS, POSTERIOR, PRIOR
 
 _EFFECTIVE = COLOURS[1]
@@ -71,23 +72,6 @@ def _positions(result: Result, parameters: str | Iterable[str] | None) -> list[i
     if not names:
         raise SpecificationError("There is no parameter to plot: each is constant.")
     return [free[name] for name in names]
-
-
-def requested_names(parameters: Any, known: Sequence[str]) -> list[str]:
-    """The names that a user asked to plot, who may leave out ``b_`` and add spaces."""
-    is_list = isinstance(parameters, Iterable) and not isinstance(parameters, str)
-    wanted = list(map(str, parameters if is_list else [parameters]))
-    if not wanted:
-        raise SpecificationError("parameters is empty. Leave it out to plot them all.")
-    names = []
-    for name in wanted:
-        bare = "".join(name.split())
-        found = next((each for each in (name, bare, f"b_{bare}") if each in known), None)
-        if found is None:
-            hint = suggestion(name, known, "parameters")
-            raise SpecificationError(f"There is no parameter {name!r} to plot. {hint}")
-        names.append(found)
-    return names
 
 
 def _effective_draws(result: Result) -> Floats:

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from bayesformula.inference.sensitivity import THRESHOLD, Refits
 from bayesformula.priors.plot import MOST_PANELS
-from bayesformula.report.prior_plot import requested_names
+from bayesformula.report.selection import requested_names
 from bayesformula.report.style import COLOURS, POSTERIOR, PRIOR, panels, plain
 
 _MOST_LINES = 60

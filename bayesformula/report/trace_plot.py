@@ -10,6 +10,7 @@ from bayesformula.arrays import Floats
 from bayesformula.errors import SpecificationError
 from bayesformula.posterior.export import draws_frame
 from bayesformula.posterior.result import Result
+from bayesformula.report.selection import requested_names
 from bayesformula.report.style import COLOURS, POSTERIOR, PRIOR, panels, plain
 from bayesformula.report.window import Window, check_panel_count
 
@@ -43,8 +44,6 @@ def plot_draws(result: Result, parameters: str | Iterable[str] | None) -> Figure
 
 def _draws_by_name(result: Result, parameters: str | Iterable[str] | None) -> dict[str, Floats]:
     if parameters is not None:
-        from bayesformula.report.prior_plot import requested_names
-
         frame = draws_frame(result, result.draws)
         return {
             name: frame[name].to_numpy()
