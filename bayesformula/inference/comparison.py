@@ -6,14 +6,13 @@ from bayesformula.arrays import Floats
 from bayesformula.errors import DataError, SamplingError, SpecificationError, listing, warn
 from bayesformula.inference.estimate import Estimate
 from bayesformula.inference.evidence import marginal_likelihood
-from bayesformula.inference.loo import response_difference
+from bayesformula.inference.loo import response_difference, warn_of_mixed_kinds
 from bayesformula.latent.model import LatentModel
 from bayesformula.posterior.blas import one_blas_thread
 from bayesformula.posterior.model import Model
 from bayesformula.posterior.result import Result
 from bayesformula.posterior.settings import Settings
 from bayesformula.priors.resolved import require_proper
-from bayesformula.regression.model import RegressionModel
 
 _FEWEST_DRAWS = 100
 _IMPRECISE = 0.2
@@ -31,14 +30,7 @@ def marginal_likelihoods(first: Result, second: Result, seed: int | None) -> lis
         require_proper(result.model.parameters, result.priors, purpose)
     if difference := _data_difference(first.model, second.model):
         raise DataError(f"The two fits cannot be compared, because {difference}")
-    if (
-        len({m.is_discrete for r in (first, second) if isinstance(m := r.model, RegressionModel)})
-        > 1
-    ):
-        warn(
-            "One fit gives densities and the other probabilities. The comparison holds only as "
-            "far as a density at a whole number is that number's probability."
-        )
+    warn_of_mixed_kinds([first.model, second.model])
     estimates = []
     for number, result in enumerate((first, second)):
         rng = np.random.default_rng([number, (result.settings.seed or 0) if seed is None else seed])

@@ -1,6 +1,6 @@
 """Leave-one-out cross-validation of any model, and the ranking of models by it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import log10, sqrt
 from typing import Any
 
@@ -69,16 +69,18 @@ def compare(results: Mapping[str, Result], method: str) -> pd.DataFrame:
                 f"{first!r} and {name!r} cannot be compared, because {difference} Their "
                 "log-likelihoods would be of different things."
             )
-    if (
-        len({m.is_discrete for r in results.values() if isinstance(m := r.model, RegressionModel)})
-        > 1
-    ):
+    warn_of_mixed_kinds(result.model for result in results.values())
+    scores = {name: loo(result, f"The fit {name!r}") for name, result in results.items()}
+    return rank(scores, method=method, round_to="none")
+
+
+def warn_of_mixed_kinds(models: Iterable[Model]) -> None:
+    """Warn if a discrete response is to be compared with a continuous one."""
+    if len({model.is_discrete for model in models if isinstance(model, RegressionModel)}) > 1:
         warn(
             "Some of these fits give densities and others probabilities. The comparison holds "
             "only as far as a density at a whole number is that number's probability."
         )
-    scores = {name: loo(result, f"The fit {name!r}") for name, result in results.items()}
-    return rank(scores, method=method, round_to="none")
 
 
 def response_difference(first: Model, second: Model) -> str:

@@ -43,12 +43,17 @@ class Quantities:
                 read[members] = True
         for k in np.flatnonzero(read & self._is_free):
             prior = joint.priors[k]
-            name = f"{parameters[k].name}[{prior.scale}]".removesuffix("[]")
+            name = self.scaled_name(int(k))
             for sign, symbol, bound in ((1, ">", prior.lower), (-1, "<", prior.upper)):
                 if np.isfinite(bound):
                     text = f"{name} {symbol} {bound:g} (its bound)"
                     rows += Rows(sign * np.eye(1, self.size, k), np.array([-sign * bound]), (text,))
         return self._with_constants(rows)
+
+    def scaled_name(self, position: int) -> str:
+        """A parameter's name, with the scale that its prior is stated on."""
+        name = self.joint.model.parameters[position].name
+        return f"{name}[{self.joint.priors[position].scale}]".removesuffix("[]")
 
     def evaluate(self, nodes: list[Node], theta: Floats, effects: Values | None = None) -> Floats:
         """A column for each expression. Effects may be left out if the expressions read none."""

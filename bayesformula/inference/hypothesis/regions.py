@@ -131,11 +131,7 @@ def _row(
 
 
 def _scale_note(constraint: Constraint, row: Rows, quantities: Quantities) -> str:
-    joint = quantities.joint
-    names = (
-        f"{joint.model.parameters[k].name}[{joint.priors[k].scale}]".removesuffix("[]")
-        for k in np.flatnonzero(row.columns)
-    )
+    names = map(quantities.scaled_name, np.flatnonzero(row.columns).tolist())
     return (
         f"{constraint.text} is weighed as the linear equality in {listing(names)} that it amounts "
         "to, on the scale of the priors."
