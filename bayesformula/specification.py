@@ -12,7 +12,7 @@ from bayesformula.latent.sem import SEM
 from bayesformula.posterior.model import Model
 from bayesformula.regression.formula import Formula
 from bayesformula.regression.model import RegressionModel
-from bayesformula.syntax.formula_update import fill_dots
+from bayesformula.syntax.formula_update import fill_dots, fill_parameter_dots
 from bayesformula.syntax.lavaan import looks_like_sem
 from bayesformula.syntax.lavaan_tokens import outside_brackets, span_of, statements
 
@@ -59,10 +59,14 @@ def respecify(model: Model, data: Any, **changes: Any) -> Model:
 def _with_dots_filled(formula: Any, earlier: Formula) -> Any:
     """Text with a dot amends the earlier formula, and anything else replaces it."""
     main, *others = formula if isinstance(formula, list | tuple) and formula else [formula]
-    if isinstance(main, str) and (filled := fill_dots(main, earlier.main)):
-        contrasts = earlier.description()["contrasts"]
-        return Formula(filled, *(others or earlier.others), contrasts=contrasts)
-    return formula
+    if not all(isinstance(text, str) for text in (main, *others)):
+        return formula
+    filled = fill_dots(main, earlier.main)
+    amended = [fill_parameter_dots(text, earlier.others) for text in others]
+    if filled is None and amended == others:
+        return formula
+    contrasts = earlier.description()["contrasts"]
+    return Formula(filled or main, *(amended or earlier.others), contrasts=contrasts)
 
 
 def _spelled_out(formula: Any, data: Any, family: Any) -> Formula | SEM:

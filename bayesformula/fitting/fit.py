@@ -91,6 +91,7 @@ class Fit(
 
         As in R, a dot in a regression's new formula stands for that side of the old one:
         ``". ~ . + z"`` adds a term, and keeps the distributional formulas and contrasts.
+        ``[". ~ .", "sigma ~ . + z"]`` amends one of those, and drops any that it leaves out.
         """
         result, settings = self._result, asdict(self._result.requested)
         known = {"formula", "data", "family", "prior", "defaults", "file", "progress", *settings}

@@ -1,5 +1,7 @@
 """R's way of writing a change to a formula, in which a dot stands for what was there."""
 
+from collections.abc import Sequence
+
 from bayesformula.syntax.formula_tree import Node, parse
 
 
@@ -21,6 +23,26 @@ def fill_dots(change: str, earlier: str) -> str | None:
         for side, old in zip(root.children, before[-len(root.children) :], strict=True)
     ]
     return " ~ ".join(sides if len(sides) == 2 else [before[0].text, *sides])
+
+
+def fill_parameter_dots(change: str, earlier: Sequence[str]) -> str:
+    """The same for a distributional formula, from the earlier one with its left side.
+
+    Examples
+    --------
+    >>> fill_parameter_dots("sigma ~ . + z", ["nu ~ x", "sigma ~ a"])
+    'sigma ~ a + z'
+    """
+    root = parse(change)
+    if not (root.is_chain("~") and (dots := _dots(root.children[-1]))):
+        return change
+    left = root.children[0].text
+    for text in earlier:
+        if parse(text).children[0].text == left:
+            return fill_dots(change, text) or change
+    raise dots[0].error(
+        f"There is no earlier formula for {left} for '.' to stand for.", "Write its terms out."
+    )
 
 
 def _dots(root: Node) -> list[Node]:

@@ -56,3 +56,18 @@ def test_the_unused_columns_of_any_table_stay_within_reach(first, convert):
     pd.testing.assert_frame_equal(*wider)
     assert folds[0] == folds[1]
     assert len(other.pp_check(group="g", ndraws=2).axes) >= 6
+
+
+@pytest.mark.parametrize("main", [". ~ .", "y ~ x"])
+def test_a_dot_in_a_distributional_formula_stands_for_its_own_terms(main):
+    before, after = (
+        bf.fit(["y ~ x", sigma], DATA, **SMALL) for sigma in ("sigma ~ a", "sigma ~ a + z")
+    )
+    updated = before.update(formula=[main, "sigma ~ . + z"], progress=False)
+
+    pd.testing.assert_frame_equal(updated.draws(), after.draws())
+
+
+def test_a_dot_needs_an_earlier_formula(first):
+    with pytest.raises(bf.SpecificationError, match="no earlier formula for sigma"):
+        first.update(formula=[". ~ .", "sigma ~ . + z"])
