@@ -9,11 +9,11 @@ import pandas as pd
 from bayesformula.arrays import Floats
 from bayesformula.errors import SpecificationError
 from bayesformula.fitting.base import FitBase
+from bayesformula.inference.predictions import Chosen
 from bayesformula.latent import fit_indices, predict, scores, standardize
 from bayesformula.latent.model import LatentModel
 from bayesformula.latent.partable import entry_name
 from bayesformula.posterior.blas import one_blas_thread
-from bayesformula.posterior.settings import check_count
 from bayesformula.report.residuals import Residuals
 from bayesformula.report.summary import check_probability
 
@@ -83,7 +83,7 @@ class LatentMethods(FitBase):
             The posterior means or SDs, which allow for the parameters' uncertainty, or draws
             ("plausible values").
         seed : int, optional
-            For the draws.
+            For the draws. The default is the fit's own seed.
 
         Returns
         -------
@@ -96,8 +96,7 @@ class LatentMethods(FitBase):
             raise SpecificationError("This model has no factors to score.")
         if kind not in ("mean", "sd", "draws"):
             raise SpecificationError(f'kind must be "mean", "sd" or "draws", not {kind!r}.')
-        if seed is not None:
-            check_count("seed", seed, 0)
+        rng = Chosen.of(self._result, None, seed).rng
         sample = predict.sample_for(model, newdata)
         index = model.data.index if newdata is None else sample.index
 
@@ -111,7 +110,7 @@ class LatentMethods(FitBase):
             return pd.DataFrame(aligned(values), index=index, columns=factors)
         import xarray as xr
 
-        values = scores.score_draws(model, draws.values, sample, np.random.default_rng(seed))
+        values = scores.score_draws(model, draws.values, sample, rng)
         return xr.DataArray(
             draws.by_chain(aligned(values)),
             dims=("chain", "draw", "obs", "factor"),

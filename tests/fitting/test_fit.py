@@ -232,3 +232,10 @@ except KeyboardInterrupt:
 """)
     assert done.stdout == "stopped\n"
     assert not list(tmp_path.iterdir())
+
+
+def test_drawn_factor_scores_take_the_seed_of_the_fit():
+    cfa, rows = fit(CFA, TESTS), TESTS[:3]
+    by_default, same, other = (cfa.factor_scores(rows, kind="draws", seed=s) for s in (None, 1, 2))
+    assert by_default.equals(same)
+    assert not by_default.equals(other)
