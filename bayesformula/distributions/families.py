@@ -140,14 +140,15 @@ def _definition_of(name: object) -> FamilyDefinition:
     key = name.strip().casefold()
     if key in FAMILIES:
         return FAMILIES[key]
-    if key in _UNFITTED_FAMILIES:
+    called = key.partition("(")[0]
+    if called in _UNFITTED_FAMILIES:
         raise UnsupportedError(
-            f"The family {key} is not supported. The families are: {listing(FAMILIES, 40)}. "
+            f"The family {called} is not supported. The families are: {listing(FAMILIES, 40)}. "
             "register_family adds one of your own."
         )
     if key in _OTHER_TOOLS:
         hint = f"Families take brms's names: write {_OTHER_TOOLS[key]!r}."
-    elif (called := key.partition("(")[0]) in FAMILIES:
+    elif called in FAMILIES:
         hint = f"Write {called!r}, or Family({called!r}, link=...) for another link."
     else:
         hint = suggestion(name[:100], FAMILIES, "families")

@@ -227,3 +227,9 @@ def test_a_shift_that_drifts_to_zero_names_the_prior_to_set():
     model = model_of(["y ~ 1", "ndt ~ 1"], {"y": [300, 400, 500]}, "shifted_lognormal")
     assert not model.cautions({"Intercept_ndt": np.log([200, 20])})
     assert "dpar='ndt'" in model.cautions({"Intercept_ndt": np.array([5, -40])})[0]
+
+
+@pytest.mark.parametrize("name", ["mixture(gaussian, gaussian)", "hurdle_gamma()"])
+def test_an_unfitted_family_written_as_a_call_is_refused_by_name(name):
+    with pytest.raises(bf.UnsupportedError, match=f"family {name.partition('(')[0]} is not"):
+        bf.Family(name)
