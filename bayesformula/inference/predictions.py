@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesformula.arrays import Floats, Integers
 from bayesformula.errors import SpecificationError, check_array_size
-from bayesformula.posterior.model import Axes, Model, Values
+from bayesformula.posterior.model import Axes, Model, Values, count_draws
 from bayesformula.posterior.result import Result
 from bayesformula.posterior.settings import check_count
 from bayesformula.regression.estimates import Estimates
@@ -85,7 +85,7 @@ def log_lik(model: Model, chosen: Chosen, data: Any, options: dict[str, Any]) ->
         options = options | {"rng": chosen.rng}
     pieces = model.log_lik(chosen.values, data, **options)
     labels = model.observed(data)[1]["obs"]
-    count = len(next(iter(chosen.values.values())))
+    count = count_draws(chosen.values)
     what = f"The log-likelihood of {len(labels):,} rows in {count:,} draws"
     check_array_size(count * len(labels), what, "Lower ndraws; loo() works at any size.")
     array, done = np.empty((count, len(labels))), 0

@@ -9,6 +9,7 @@ import pandas as pd
 from bayesformula import frames
 from bayesformula.arrays import Booleans, Floats, Integers
 from bayesformula.errors import DataError, SpecificationError, UnsupportedError, listing, warn
+from bayesformula.latent.kinship import matched_kinship
 from bayesformula.latent.matrices import Covariance
 from bayesformula.latent.roles import Roles
 from bayesformula.latent.sample import Clusters, GroupSample, Pattern, Sample, patterns_of
@@ -207,7 +208,7 @@ def clusters_of(sem: SEM, column: pd.Series, kept: Booleans) -> Clusters:
             f"{column.name!r} is missing in {frames.rows_phrase(column.index, absent)}."
         )
     labels, codes = _levels(column, kept)
-    kinship = None if sem.kinship is None else _kinship(sem.kinship, column, labels)
+    kinship = None if sem.kinship is None else matched_kinship(sem.kinship, column, labels)
     return Clusters(str(column.name), labels, codes[kept], kinship)
 
 
@@ -222,40 +223,6 @@ def _check_clusters(clusters: Clusters) -> None:
         )
 
 
-def _kinship(kinship: pd.DataFrame, column: pd.Series, labels: tuple[str, ...]) -> Floats:
-    known = kinship.columns.map(str)
-    if not isinstance(kinship.columns[0], str) and not set(labels) <= set(known):
-        known = _labels_by_position(len(known), column)
-    places = known.get_indexer(pd.Index(labels))
-    if (places < 0).any():
-        absent = listing(label for label, place in zip(labels, places, strict=True) if place < 0)
-        raise DataError(f"kinship has no row for these values of {column.name!r}: {absent}.")
-    matrix = kinship.to_numpy()[np.ix_(places, places)]
-    try:
-        np.linalg.cholesky(matrix + 1e-6 * np.diag(matrix).mean() * np.eye(len(matrix)))
-    except np.linalg.LinAlgError:
-        raise DataError(
-            "kinship is not positive semi-definite, so it is no covariance matrix. Set its "
-            "negative eigenvalues to zero."
-        ) from None
-    return matrix
-
-
-def _labels_by_position(size: int, column: pd.Series) -> pd.Index:
-    """The labels of an unlabelled kinship's rows, where only one reading is possible."""
-    factor = frames.as_factor(column)
-    codes = pd.unique(factor.codes[factor.codes >= 0])
-    counted = pd.RangeIndex(1, size + 1).map(str)
-    if set(factor.used_levels()) <= set(counted):
-        return counted
-    if len(codes) == size and (np.diff(codes) > 0).all():
-        return pd.Index(factor.used_levels())
-    raise DataError(
-        f"kinship has no labels, and its {size} rows cannot be matched to the {len(codes)} values "
-        f"of {column.name!r}. Pass pd.DataFrame(kinship, index=labels, columns=labels)."
-    )
-
-
 def summary_sample(sem: SEM, roles: Roles, summaries: Mapping[str, Covariance]) -> Sample:
     if sem.cluster is not None:
         raise DataError("cluster= needs the rows themselves, not a Covariance.")
@@ -264,6 +231,8 @@ def summary_sample(sem: SEM, roles: Roles, summaries: Mapping[str, Covariance]) 
             "For several groups, give both group= and a dict with a Covariance for each. "
             "For one, give neither."
         )
+    if len({summary.means is None for summary in summaries.values()}) > 1:
+        raise DataError("Only some groups' Covariance have means. Give them for all or for none.")
     names = list(roles.endogenous + roles.exogenous)
     groups = []
     for label, summary in summaries.items():

@@ -57,9 +57,14 @@ def _row_groups(result: Result) -> dict[str, xr.Dataset]:
     if (posterior := result.posterior) is not None:
         values = posterior.values
         datasets["posterior_predictive"] = predictive(posterior)
-        datasets["log_likelihood"] = _deferred(
-            posterior, RESPONSE, {"obs": axes["obs"]}, lambda: np.hstack([*model.log_lik(values)])
-        )
+        with suppress(BayesFormulaError):
+            model.log_lik(values)  # A model with no likelihood for single rows refuses at once.
+            datasets["log_likelihood"] = _deferred(
+                posterior,
+                RESPONSE,
+                {"obs": axes["obs"]},
+                lambda: np.hstack([*model.log_lik(values)]),
+            )
         # In a group of their own, or ArviZ would summarise a score for every row.
         if scores := model.scores(values, np.random.default_rng(result.settings.seed)):
             datasets["factor_scores"] = _deferred(posterior, "score", *scores)
@@ -67,8 +72,7 @@ def _row_groups(result: Result) -> dict[str, xr.Dataset]:
 
 
 def _deferred(draws: Draws, name: str, axes: Axes, compute: Callable[[], Floats]) -> xr.Dataset:
-    labels = {"chain": np.arange(draws.chains), "draw": np.arange(len(draws) // draws.chains)}
-    labels |= {variable_name(dimension): np.asarray(each) for dimension, each in axes.items()}
+    labels = group(draws, {}, {name: axes}).axes
     array = _Deferred(tuple(map(len, labels.values())), compute)
     return xr.Dataset(
         {name: xr.Variable(tuple(labels), indexing.LazilyIndexedArray(array))}, labels

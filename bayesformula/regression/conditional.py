@@ -11,6 +11,7 @@ from bayesformula.errors import SpecificationError, listing, suggestion
 from bayesformula.posterior.model import Values
 from bayesformula.regression.grid import Grid, Grids, as_list
 from bayesformula.regression.model import RegressionModel
+from bayesformula.robust import quantiles
 
 _METHODS = {
     **{name: name for name in ("mean", "median", "link", "prediction")},
@@ -18,7 +19,6 @@ _METHODS = {
     "posterior_linpred": "link",
     "posterior_predict": "prediction",
 }
-_HUGE = 1e300
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -95,21 +95,6 @@ def conditional_effects(
             )
         )
     return found
-
-
-def quantiles(draws: Floats, probabilities: Any) -> Floats:
-    """Quantiles along the first axis, of draws that may have overflowed or be undefined."""
-    ordered = np.sort(np.moveaxis(np.clip(draws, -_HUGE, _HUGE), 0, -1))
-    last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=-1) - 1, 0)
-    places = last[..., None] * np.asarray(probabilities)
-    below, above = (
-        np.take_along_axis(ordered, to_whole(places).astype(np.int64), axis=-1)
-        for to_whole in (np.floor, np.ceil)
-    )
-    values = below + (above - below) * (places % 1)
-    return np.moveaxis(
-        np.where(np.abs(values) >= _HUGE, np.copysign(np.inf, values), values), -1, 0
-    )
 
 
 def _method(model: RegressionModel, question: Question) -> str:

@@ -14,9 +14,9 @@ from bayesformula.priors.parameters import Address, Parameter
 from bayesformula.priors.rows import Row, lineage, number_text
 from bayesformula.regression.layout import table_dpar
 from bayesformula.regression.structure import Free, Structure
+from bayesformula.robust import scaled_mad
 
 _LEAST_SCALE = 2.5
-_MAD_TO_SD = 1.4826
 _ZERO_STAND_IN = 0.1
 
 
@@ -90,7 +90,7 @@ def _spread(structure: Structure, link: Link) -> _Spread:
         linked = link.forward(y)
     if np.isnan(median := float(np.median(linked))):
         return _Spread(depends_on_data=True)
-    deviation = _MAD_TO_SD * float(np.median(np.abs(linked - median), overwrite_input=True))
+    deviation = float(scaled_mad(linked, median))
     return _Spread(round(median, 1), max(_LEAST_SCALE, round(deviation, 1)), depends_on_data=True)
 
 

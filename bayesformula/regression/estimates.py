@@ -7,12 +7,11 @@ import pandas as pd
 
 from bayesformula.arrays import Floats
 from bayesformula.errors import SpecificationError
-from bayesformula.posterior.model import Values
+from bayesformula.posterior.model import Values, count_draws
 from bayesformula.regression.layout import prefixed
 from bayesformula.regression.model import RegressionModel
 from bayesformula.regression.naming import coefficient_names
-
-_MAD_TO_SD = 1.4826
+from bayesformula.robust import scaled_mad
 
 
 class Estimates(NamedTuple):
@@ -27,7 +26,7 @@ class Estimates(NamedTuple):
         )
         if robust:
             centre = median
-            error = _MAD_TO_SD * np.median(np.abs(self.draws - median[:, None]), axis=1)
+            error = scaled_mad(self.draws, median)
         else:
             centre, error = self.draws.mean(axis=1), self.draws.std(axis=1, ddof=1)
         columns = {"estimate": centre, "error": error, "lower": lower, "upper": upper}
@@ -40,7 +39,7 @@ class Estimates(NamedTuple):
 def population(model: RegressionModel, values: Values) -> Estimates:
     names = coefficient_names(model.structure, model.parameters)
     labels = pd.Index([name.removeprefix("b_") for name in names], name="coef")
-    return Estimates(labels, np.array([values[n] for n in names]).reshape(-1, _count(values)))
+    return Estimates(labels, np.array([values[n] for n in names]).reshape(-1, count_draws(values)))
 
 
 def by_level(model: RegressionModel, values: Values, *, total: bool) -> dict[str, Estimates]:
@@ -58,7 +57,7 @@ def by_level(model: RegressionModel, values: Values, *, total: bool) -> dict[str
         }
         if total:
             columns = _added(dict(zip(*overall, strict=True)), columns, model)
-        shape = (len(levels), _count(values))
+        shape = (len(levels), count_draws(values))
         draws = np.stack([np.broadcast_to(column, shape) for column in columns.values()], axis=1)
         labels = pd.MultiIndex.from_product([levels, list(columns)], names=["level", "coef"])
         found[factor] = Estimates(labels, draws.reshape(len(labels), -1))
@@ -76,7 +75,7 @@ def r_squared(model: RegressionModel, values: Values, re_formula: object) -> Est
     predictions = model.predictions(values, None, np.random.default_rng(0), re_formula=re_formula)
     # Sums of squares about the response's mean lose no digits to a large location.
     centre = y.mean()
-    sums, squares, products = np.zeros((3, _count(values)))
+    sums, squares, products = np.zeros((3, count_draws(values)))
     y, done = y - centre, 0
     for piece in predictions.pieces(predictions.mean):
         fitted = piece - centre
@@ -98,7 +97,3 @@ def _added(
         shift = -varying.pop("Intercept")
         varying |= {f"Intercept[{k}]": shift for k in range(1, count)}
     return overall | {name: overall.get(name, 0.0) + draws for name, draws in varying.items()}
-
-
-def _count(values: Values) -> int:
-    return len(next(iter(values.values())))

@@ -11,9 +11,9 @@ import pandas as pd
 from bayesformula.errors import SpecificationError
 from bayesformula.posterior.result import Result
 from bayesformula.report.text import decimals_for, html_paragraph, html_table, number, text_table
+from bayesformula.robust import scaled_mad
 
 _WIDTH = 96
-_MAD_TO_SD = 1.4826
 
 
 class Summary:
@@ -31,7 +31,7 @@ class Summary:
                 "mean": values.mean(axis=1),
                 "sd": values.std(axis=1, ddof=min(1, len(draws) - 1)),
                 "median": median,
-                "mad": _MAD_TO_SD * np.median(np.abs(values - median[:, None]), axis=1),
+                "mad": scaled_mad(values, median),
                 "lower": lower,
                 "upper": upper,
             }

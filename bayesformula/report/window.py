@@ -9,8 +9,8 @@ from matplotlib.ticker import LogLocator
 
 from bayesformula.arrays import Floats, Integers
 from bayesformula.errors import LimitError
-from bayesformula.regression.conditional import quantiles
 from bayesformula.report.style import plain
+from bayesformula.robust import quantiles
 
 FARTHEST = 1e100
 """Matplotlib's ticks overflow not far beyond this."""

@@ -75,6 +75,21 @@ def test_an_sem_shows_its_fit_and_offers_its_scores_to_arviz():
     np.testing.assert_allclose(scores, cfa.factor_scores()[scores.columns], atol=0.04)
 
 
+def test_idata_offers_only_what_the_model_can_compute():
+    integrated = fit(bf.SEM(CFA, std_lv="total", minor_factors="wb"), TESTS)
+    assert "log_likelihood" not in integrated.idata.load().children
+
+
+def test_means_for_only_some_groups_are_refused():
+    items = TESTS[["x1", "x2", "x3"]]
+    groups = {
+        "a": bf.Covariance(items.cov(), 301, items.mean()),
+        "b": bf.Covariance(items.cov(), 99),
+    }
+    with pytest.raises(bf.DataError, match="all or for none"):
+        bf.get_prior(bf.SEM("f =~ x1 + x2 + x3", group="g"), groups)
+
+
 def test_a_shrunk_cross_loading_has_one_column():
     crossed = fit(bf.SEM(CFA, std_lv=True, cross_loadings=True), TESTS, sample_prior="only")
     assert [name for name in crossed.draws() if "Visual=~x4" in name] == ["Visual=~x4"]

@@ -18,6 +18,7 @@ from bayesformula.regression.expressions.values import (
     as_numbers,
     require_finite,
 )
+from bayesformula.robust import scaled_mad
 from bayesformula.syntax.formula_tree import Node
 
 STRUCTURAL = ("offset", "gr")
@@ -48,7 +49,7 @@ _SUMMARIES: dict[str, Callable[[Floats], Any]] = {
     "sum": np.sum,
     "sd": lambda x: np.sqrt(_variance(x - x.mean())),
     "var": lambda x: _variance(x - x.mean()),
-    "mad": lambda x: 1.4826 * np.median(np.abs(x - np.median(x))),
+    "mad": lambda x: scaled_mad(x, np.median(x)),
     "IQR": lambda x: np.ptp(np.quantile(x, [0.25, 0.75])),
 }
 

@@ -13,13 +13,13 @@ from bayesformula.arrays import Floats
 from bayesformula.errors import SpecificationError, suggestion
 from bayesformula.posterior.model import Model
 from bayesformula.posterior.result import Result
-from bayesformula.regression.conditional import quantiles
 from bayesformula.regression.model import RegressionModel
 from bayesformula.report.checks import kinds
 from bayesformula.report.checks.comparison import Comparison, Panel, Request
 from bayesformula.report.checks.moments import MOMENTS, draw_moments
 from bayesformula.report.style import POSTERIOR, PRIOR, panels, plain
 from bayesformula.report.window import FARTHEST, Window, spans_decades
+from bayesformula.robust import quantiles
 
 _KINDS: dict[str, kinds.Kind] = {
     "dens_overlay": kinds.density,

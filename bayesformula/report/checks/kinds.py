@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesformula.arrays import Floats
-from bayesformula.regression.conditional import quantiles
 from bayesformula.report.checks.comparison import Panel
 from bayesformula.report.style import OBSERVED, PRIOR, plain
 from bayesformula.report.window import FARTHEST, Window, label_levels
+from bayesformula.robust import quantiles
 
 INTERVALS = "median, 50% and 90% intervals"
 _TAILS = (0.05, 0.25, 0.5, 0.75, 0.95)
