@@ -320,6 +320,6 @@ DISTRIBUTIONS = {record.name: record for record in _RECORDS}
 
 COMMON = tuple(
     DISTRIBUTIONS[name]
-    for name in ("normal", "student_t", "gamma", "inv_gamma", "beta", "lognormal")
+    for name in ("normal", "student_t", "gamma", "inv_gamma", "beta", "lognormal", "uniform")
 )
 """The general forms of the priors that most models use."""

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayesformula.errors import SpecificationError, listing, warn
+from bayesformula.errors import listing, warn
 from bayesformula.fitting.comparison import ComparisonMethods
 from bayesformula.fitting.conversion import Conversion
 from bayesformula.fitting.hypotheses import HypothesisMethods
@@ -61,10 +61,7 @@ class Fit(
         prior : bool
             Give the prior draws of a fit made with ``sample_prior="yes"``.
         """
-        draws = self._result.prior if prior else self._result.draws
-        if draws is None:
-            raise SpecificationError('This fit has no prior draws. Refit with sample_prior="yes".')
-        return draws_frame(self._result, draws)
+        return draws_frame(self._result, self._result.requested_draws(prior))
 
     @cached_property
     def idata(self) -> "xr.DataTree":

@@ -35,9 +35,7 @@ class Chosen:
 
     @classmethod
     def of(cls, result: Result, ndraws: int | None, seed: int | None, prior: bool = False) -> Self:
-        draws = result.prior if prior else result.draws
-        if draws is None:
-            raise SpecificationError('This fit has no prior draws. Refit with sample_prior="yes".')
+        draws = result.requested_draws(prior)
         seed = result.settings.seed if seed is None else seed
         check_count("seed", seed, 0)
         values, positions = draws.values, None

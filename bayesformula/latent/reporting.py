@@ -102,7 +102,8 @@ def _kind(table: ParameterTable, entry: Entry) -> str:
 def _label(table: ParameterTable, entry: Entry) -> str:
     """Its name, with its label or else the parameter that it equals."""
     owner = table.owners[entry.position] if entry.kind == "free" else entry
-    tie = f"as group {owner.group + 1}" if owner.group != entry.group else f"as {owner.name}"
+    is_twin = (owner.lhs, owner.op, owner.rhs) == (entry.lhs, entry.op, entry.rhs)
+    tie = f"as group {owner.group + 1}" if is_twin else f"as {owner.name}"
     remark = entry.label or tie * (owner.name != entry.name)
     return f"{entry.name} ({remark})" if remark else entry.name
 

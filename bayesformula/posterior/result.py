@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesformula.arrays import Floats
-from bayesformula.errors import ConvergenceWarning, warn
+from bayesformula.errors import ConvergenceWarning, SpecificationError, warn
 from bayesformula.posterior.diagnostics import Diagnostics, diagnose, problems
 from bayesformula.posterior.model import Model, Values
 from bayesformula.posterior.settings import Settings
@@ -95,6 +95,13 @@ class Result:
         """The posterior, or the prior of a prior-only fit."""
         draws = self.prior if self.posterior is None else self.posterior
         assert draws is not None
+        return draws
+
+    def requested_draws(self, prior: bool) -> Draws:
+        """The prior's draws if they are asked for, and otherwise the fit's own."""
+        draws = self.prior if prior else self.draws
+        if draws is None:
+            raise SpecificationError('This fit has no prior draws. Refit with sample_prior="yes".')
         return draws
 
     @cached_property

@@ -206,10 +206,11 @@ priors = [
     bf.prior("normal(0, 1)", coef="x3", lb=0),
     bf.prior("constant(0)", coef="x4"),
     bf.prior("beta(2, 2)", coef="x5"),
+    bf.prior("uniform(-1, 1)", coef="x6"),
     bf.prior("inv_gamma(2, 1)", "sigma"),
     bf.prior("lognormal(0, 1)", "Intercept"),
 ]
-bf.fit("x1 ~ x2 + x3 + x4 + x5 + school", tests, "lognormal", priors, progress=False)
+bf.fit("x1 ~ x2 + x3 + x4 + x5 + x6 + school", tests, "lognormal", priors, progress=False)
 three = "f =~ x1 + x2 + x3; g =~ x4 + x5 + x6; h =~ x7 + x8 + x9"
 bf.fit(three, tests[:200], prior=bf.prior("exponential(1)", "sigma"), progress=False)
 assert len(cache._loaded) == known
