@@ -19,7 +19,8 @@ if (is.null(job$stan_data)) {
   file.copy(job$stan_file, file)
   inputs <- job$stan_data
   # From random values a chain may settle on mirrored loadings, which would flatter us.
-  init <- function() list(loading = runif(inputs$p - inputs$k, 0.7, 1.1), size = runif(inputs$k, 0.6, 1))
+  init <- function() list(loading = runif(inputs$p - inputs$k, 0.7, 1.1), size = runif(inputs$k, 0.6, 1),
+                          sigma = runif(inputs$p, 0.6, 1), L = diag(inputs$k))
   wanted <- "^(loading|size|variance|R|rmse)$"
 }
 model <- cmdstan_model(file, quiet = TRUE)
