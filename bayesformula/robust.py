@@ -18,11 +18,13 @@ def scaled_mad(values: Floats, median: Any) -> Any:
 
 def quantiles(draws: Floats, probabilities: Any) -> Floats:
     """Quantiles along the first axis, of draws that may have overflowed or be undefined."""
-    ordered = np.sort(np.moveaxis(np.clip(draws, -_HUGE, _HUGE), 0, -1))
-    last = np.maximum(np.count_nonzero(~np.isnan(ordered), axis=-1) - 1, 0)
+    ordered = np.sort(np.moveaxis(np.asarray(draws, float), 0, -1))
+    last = np.full(ordered.shape[:-1], len(draws) - 1)
+    if np.isnan(ordered[..., -1]).any():
+        last = np.maximum(last - np.count_nonzero(np.isnan(ordered), axis=-1), 0)
     places = last[..., None] * np.asarray(probabilities)
     below, above = (
-        np.take_along_axis(ordered, to_whole(places).astype(np.int64), axis=-1)
+        np.take_along_axis(ordered, to_whole(places).astype(np.int64), axis=-1).clip(-_HUGE, _HUGE)
         for to_whole in (np.floor, np.ceil)
     )
     values = below + (above - below) * (places % 1)

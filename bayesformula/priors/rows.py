@@ -1,6 +1,7 @@
 """One line of the prior table, and how general lines cover specific ones."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from bayesformula.priors.parameters import Address
@@ -29,6 +30,7 @@ class Row:
         return (self.prior, *self.address, self.lb, self.ub, self.source, self.note)
 
 
+@lru_cache(maxsize=256)
 def lineage(address: Address) -> tuple[Address, ...]:
     """The address and all that cover it, from the most specific to the most general."""
     class_, coef, group, *rest = address

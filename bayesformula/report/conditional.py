@@ -35,9 +35,11 @@ class ConditionalEffects:
             lower, estimate, upper = effect.bands.reshape(3, -1)
             ours = {"category": list(effect.categories) * rows} if effect.categories else {}
             ours |= {"estimate": estimate, "lower": lower, "upper": upper}
-            frame = effect.grid.frame.take(np.repeat(np.arange(rows), width))
-            frame.insert(0, "effect" + "__" * ("effect" in taken), effect.name)
-            frames.append(frame.assign(**{k + "__" * (k in taken): v for k, v in ours.items()}))
+            points = np.repeat(np.arange(rows), width)
+            columns: dict[Any, Any] = {"effect" + "__" * ("effect" in taken): effect.name}
+            columns |= {name: column.array[points] for name, column in effect.grid.frame.items()}
+            columns |= {name + "__" * (name in taken): values for name, values in ours.items()}
+            frames.append(pd.DataFrame(columns))
         return pd.concat(frames, ignore_index=True)
 
     def plot(self) -> "Figure":
