@@ -152,6 +152,29 @@ def require_rows(complete: Booleans, notes: Sequence[str] = ()) -> None:
         raise DataError(f"No rows are left. {' '.join(notes)} Leave out or fill in those columns.")
 
 
+def refuse_totals(frame: pd.DataFrame, kept: Booleans) -> None:
+    """Refuse a spreadsheet's closing row of totals, if it would be fitted as an observation."""
+    if not kept[-1]:
+        return
+    columns = (column.to_numpy() for _, column in frame.items() if column.dtype.kind in "iuf")
+    convincing = False
+    for values in columns:
+        last, others = float(values[-1]), values[:-1]
+        if np.isnan(last):
+            continue
+        if not np.isclose(last, np.nansum(others, dtype=float), rtol=1e-3, atol=0):
+            return
+        # A few small counts can add up to the last one by chance.
+        convincing |= bool(
+            np.count_nonzero(others) >= 10 and abs(last) > 2 * np.nanmax(abs(others))
+        )
+    if convincing:
+        raise DataError(
+            f"The last row ({frame.index[-1]}) holds the sums of the rows above it. Drop it with "
+            "data.iloc[:-1]; if it is an observation after all, move it to another place."
+        )
+
+
 def rows_phrase(index: pd.Index, marked: Booleans) -> str:
     """Count the marked rows and name the first of them.
 

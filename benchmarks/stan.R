@@ -19,8 +19,11 @@ if (is.null(job$stan_data)) {
   file.copy(job$stan_file, file)
   inputs <- job$stan_data
   # From random values a chain may settle on mirrored loadings, which would flatter us.
-  init <- function() list(loading = runif(inputs$p - inputs$k, 0.7, 1.1), size = runif(inputs$k, 0.6, 1),
-                          sigma = runif(inputs$p, 0.6, 1), L = diag(inputs$k))
+  init <- function() {
+    start <- list(loading = runif(inputs$p - inputs$k, 0.7, 1.1), size = runif(inputs$k, 0.6, 1),
+                  sigma = runif(inputs$p, 0.6, 1), L = diag(inputs$k))
+    if (inputs$minor) c(start, list(rmse = array(0.05), z = numeric(choose(inputs$p, 2)))) else start
+  }
   wanted <- "^(loading|size|variance|R|rmse)$"
 }
 model <- cmdstan_model(file, quiet = TRUE)

@@ -174,6 +174,7 @@ def _usable(
         notes += (f"Dropped {frames.rows_phrase(frame.index, empty)} with no endogenous value.",)
         kept = kept & ~empty
     frames.require_rows(kept, notes)
+    frames.refuse_totals(frame, kept)
     if not (incomplete := kept & absent.any(axis=1)).any():
         return kept, notes
     counts = zip(roles.endogenous, absent[incomplete].sum(axis=0), strict=True)

@@ -176,3 +176,12 @@ def test_folds_keep_what_was_learnt_from_all_the_rows(formula, written_out, fami
     )
 
     assert one == pytest.approx(other, abs=0.01)
+
+
+@pytest.mark.parametrize("formula", ["x1 ~ x2", "f =~ x1 + x2 + x3"])
+def test_a_closing_row_of_totals_is_refused(formula):
+    items = bf.datasets.load("holzinger_swineford")[["x1", "x2", "x3"]]
+    items.loc["Total"] = items.sum().round(1)
+    with pytest.raises(bf.DataError, match=r"last row \(Total\) holds the sums"):
+        bf.get_prior(formula, items)
+    assert len(bf.get_prior(formula, items[::-1]))

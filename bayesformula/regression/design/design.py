@@ -21,6 +21,7 @@ from bayesformula.frames import (
     as_frame,
     complete_rows,
     near_duplicates,
+    refuse_totals,
     require_rows,
 )
 from bayesformula.regression.design.encoding import Encoder, Encoding
@@ -109,6 +110,7 @@ class Design:
             frame, plan.required(has_response, additions, plan.sides, range(len(plan.bars)))
         )
         require_rows(complete, notes)
+        refuse_totals(frame, complete)
         evaluator = Evaluator(frame, complete, self._memory)
 
         encoder = Encoder(evaluator, plan.available, formula.contrasts)
