@@ -79,6 +79,8 @@ class Harness:
             finally:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)
+                    # Stan's chains leave the process group, but name the folder that they write to.
+                    subprocess.run(["pkill", "-KILL", "-f", str(folder)], check=False)
         if failed == -signal.SIGKILL:
             return {"stopped": "killed for want of memory"}
         if failed:
