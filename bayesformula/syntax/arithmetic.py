@@ -1,9 +1,10 @@
-"""Arithmetic on named quantities, as written in ``:=``, constraints and hypotheses."""
+"""Arithmetic on named quantities, as written in priors, ``:=``, constraints and hypotheses."""
 
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -17,22 +18,15 @@ NAME = re.compile(r"`(?P<quoted>[^`\n]+)`|(?:[^\W\d]|\.(?!\d))[\w.\u0300-\u036f]
 _SPACE = re.compile(r"\s*")
 _POWER = re.compile(r"\^|\*\*")
 
-_INVERSE_LOGITS = ("plogis", "inv_logit")
-FUNCTIONS: tuple[str, ...] = (
-    "abs",
-    "exp",
-    "log",
-    "log2",
-    "log10",
-    "sqrt",
-    "sin",
-    "cos",
-    "tan",
-    "tanh",
-    "atanh",
-)
-FUNCTIONS += _INVERSE_LOGITS
-_LIBRARY_NAMES = {"atanh": "arctanh"}
+# NumPy and PyTensor give these the same names.
+_ELEMENTWISE = {
+    **{name: name for name in ("abs", "exp", "log", "log2", "log10", "sqrt")},
+    **{name: name for name in ("sin", "cos", "tan", "tanh")},
+    "atanh": "arctanh",
+}
+_EXTREMES = {"max": "maximum", "min": "minimum"}
+_LOGITS, _INVERSE_LOGITS = ("qlogis", "logit"), ("plogis", "inv_logit")
+FUNCTIONS = (*_ELEMENTWISE, *_LOGITS, *_INVERSE_LOGITS, *_EXTREMES, "sum")
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 
 
@@ -63,8 +57,11 @@ class Power:
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """A function of one argument. Only ``max`` and ``min`` have others."""
+
     function: str
     argument: "Node"
+    others: tuple["Node", ...] = ()
 
 
 type Node = Number | Name | Chain | Power | Call
@@ -115,6 +112,10 @@ class Reader:
         here = Span(self.source, self.position, self.position + 1)
         return self._error(here.pointing(f"Expected {what}, but found {found}.", hint))
 
+    def since(self, start: int) -> Span:
+        """What has been read from ``start`` on, without the space after it."""
+        return Span(self.source, start, start + len(self.source[start : self.position].rstrip()))
+
     def expression(self) -> Node:
         """Read as much as forms one expression."""
         return self._chain(("+", "-"), lambda: self._chain(("*", "/"), self._signed))
@@ -145,24 +146,30 @@ class Reader:
 
     def _atom(self) -> Node:
         if self.take("("):
-            return self._bracketed()
+            return self._closed(self.expression())
         start = self.position
         if named := self._read_name(self.source, start, self.stop):
             name, self.position = named
             span = Span(self.source, start, self.position)
-            if not self.take("("):
-                return Name(name, span)
-            if name not in FUNCTIONS:
-                hint = suggestion(name, FUNCTIONS, "functions")
-                raise self._error(span.pointing(f"{name}() is not a known function.", hint))
-            return Call(name, self._bracketed())
+            return self._call(name, span) if self.take("(") else Name(name, span)
         if digits := self._match(NUMBER):
             self.position += len(digits)
             return Number(float(digits))
         raise self.expected("a name or a number")
 
-    def _bracketed(self) -> Node:
-        inner = self.expression()
+    def _call(self, function: str, span: Span) -> Node:
+        if function not in FUNCTIONS:
+            hint = suggestion(function, FUNCTIONS, "functions")
+            raise self._error(span.pointing(f"{function}() is not a known function.", hint))
+        first, others = self.expression(), []
+        while function in (*_EXTREMES, "sum") and self.take(","):
+            others.append(self.expression())
+        if function != "sum":
+            return self._closed(Call(function, first, tuple(others)))
+        added = tuple(("+", other) for other in others)
+        return self._closed(Chain(first, added) if added else first)
+
+    def _closed(self, inner: Node) -> Node:
         if not self.take(")"):
             raise self.expected("')'")
         return inner
@@ -177,6 +184,8 @@ def parse(span: Span) -> Node:
     -7.0
     >>> float(evaluate(parse(Span("plogis(log(3))", 0, 14)), {}))
     0.75
+    >>> float(evaluate(parse(Span("max(1, a, 2) - sum(a, 1)", 0, 24)), {"a": 3.0}))
+    -1.0
     """
     reader = Reader(span)
     node = reader.expression()
@@ -196,8 +205,9 @@ def names(node: Node) -> Iterator[Name]:
         case Power(base, exponent):
             yield from names(base)
             yield from names(exponent)
-        case Call(_, argument):
-            yield from names(argument)
+        case Call(_, argument, others):
+            for part in (argument, *others):
+                yield from names(part)
 
 
 def evaluate(node: Node, values: Mapping[str, Any], library: Any = np) -> Any:
@@ -221,8 +231,14 @@ def evaluate(node: Node, values: Mapping[str, Any], library: Any = np) -> Any:
                 return library.power(value(base), value(exponent))
             case Call(function, argument) if function in _INVERSE_LOGITS:
                 return 1 / (1 + library.exp(-value(argument)))
+            case Call(function, argument) if function in _LOGITS:
+                share = value(argument)
+                return library.log(share / (1 - share))
+            case Call(function, argument, others) if function in _EXTREMES:
+                extreme = getattr(library, _EXTREMES[function])
+                return reduce(extreme, map(value, others), value(argument))
             case Call(function, argument):
-                return getattr(library, _LIBRARY_NAMES.get(function, function))(value(argument))
+                return getattr(library, _ELEMENTWISE[function])(value(argument))
 
     with np.errstate(all="ignore"):
         return value(node)
