@@ -25,8 +25,8 @@ with tempfile.TemporaryDirectory() as folder:
     tools = ("bayesformula", "bambi", "pymc", "nutpie")
     parts = [
         f"Measured on {date.today()} with {CORES} cores of an {processor.strip(' \t:')}, under "
-        f"Python {platform.python_version()}, {', '.join(f'{n} {version(n)}' for n in tools)}."
-        + ("" if harness.has_stan else " brms and Stan were not found, and were skipped.")
+        f"Python {platform.python_version()}, {', '.join(f'{n} {version(n)}' for n in tools)}, "
+        f"{harness.r_versions or 'and without brms and Stan, which were not found'}."
     ]
     for section in chosen or SECTIONS:
         for part in SECTIONS[section](harness):

@@ -27,6 +27,8 @@ class Case:
         Its formula and family, where they differ from ours.
     target
         The ratio of effective samples per second to reach.
+    effect, hypothesis
+        What ``conditional_effects`` and ``hypothesis`` are asked.
     """
 
     title: str
@@ -37,12 +39,15 @@ class Case:
     defaults: str | None = None
     bambi: tuple[str, str] | None = None
     target: float = 10
-    peers: tuple[str, ...] = ("bambi", "stan")
+    peers: tuple[str, ...] = ("bambi", "brms")
+    effect: str = ""
+    hypothesis: str = ""
 
     def job(self) -> dict[str, Any]:
         formula, family = self.bambi or (self.formula, self.family)
         ours = {"formula": self.formula, "family": self.family, "defaults": self.defaults}
-        return {**ours, "sem": self.sem, "bambi_formula": formula, "bambi_family": family}
+        asked = {"effect": self.effect, "hypothesis": self.hypothesis, "proper": "normal(0, 100)"}
+        return {**ours, **asked, "sem": self.sem, "bambi_formula": formula, "bambi_family": family}
 
 
 def unshipped(name: str) -> pd.DataFrame | None:
@@ -107,6 +112,32 @@ def visits() -> pd.DataFrame:
     return data.assign(y=rng.negative_binomial(2, 2 / (2 + mean)))
 
 
+def proportions() -> pd.DataFrame:
+    rng = np.random.default_rng(7)
+    site, dose = rng.integers(35, size=1400), rng.uniform(0, 40, 1400)
+    age = rng.normal(45, 12, 1400)
+    mean = expit(-1.5 + 0.04 * dose + 0.01 * age + rng.normal(0, 0.4, 35)[site])
+    share = rng.beta(12 * mean, 12 * (1 - mean))
+    return pd.DataFrame({"share": share, "dose": dose, "age": age, "site": site.astype(str)})
+
+
+def diaries() -> pd.DataFrame:
+    rng = np.random.default_rng(8)
+    person, day = np.divmod(np.arange(90 * 14), 14)
+    stress, own = rng.normal(size=len(day)), rng.normal(0, [0.8, 0.3], (90, 2))[person]
+    mood = 5 - 0.02 * day + own[:, 0] + (own[:, 1] - 0.4) * stress + rng.standard_t(4, len(day))
+    return pd.DataFrame({"mood": mood, "day": day, "stress": stress, "person": person.astype(str)})
+
+
+def stays() -> pd.DataFrame:
+    rng = np.random.default_rng(9)
+    clinic, age = rng.integers(200, size=20_000), rng.normal(size=20_000)
+    treated = rng.integers(2, size=20_000)
+    log_days = 1 + 0.2 * age - 0.02 * treated + rng.normal(0, 0.1, 200)[clinic]
+    columns = {"age": age, "treated": treated, "clinic": clinic.astype(str)}
+    return pd.DataFrame({"log_days": log_days + rng.normal(0, 0.8, 20_000), **columns})
+
+
 def questionnaire(factors: int, each: int, rows: int) -> pd.DataFrame:
     rng = np.random.default_rng(6)
     scores = 0.55 * rng.normal(size=(rows, 1)) + 0.83 * rng.normal(size=(rows, factors))
@@ -128,6 +159,8 @@ def crossed(rows: int, subjects: int, items: int) -> Case:
         formula=f"RT ~ {effects}",
         family="lognormal",
         bambi=(f"RT_log ~ {effects}", "gaussian"),
+        effect="distance",
+        hypothesis="distance > 0",
     )
 
 
@@ -151,12 +184,16 @@ CASES = {
         formula="RT ~ 0 + IsWord + IsWord:PhonLev_c",
         family="lognormal",
         bambi=("RT_log ~ 0 + IsWord + IsWord:PhonLev_c", "gaussian"),
+        effect="PhonLev_c",
+        hypothesis="IsWordword < IsWordpseudo",
     ),
     "sleep": Case(
         title="sleepstudy, correlated slopes",
         data=lambda: bf.datasets.load("sleepstudy"),
         formula="Reaction ~ Days + (Days | Subject)",
         family="gaussian",
+        effect="Days",
+        hypothesis="Days > 10; Days = 10",
     ),
     "mald_subjects": Case(
         title=f"{_MALD}, slopes by subject",
@@ -190,6 +227,19 @@ CASES = {
         family="negbinomial",
         bambi=("y ~ x0 + x1 + x2 + x3 + x4 + x5", "negativebinomial"),
     ),
+    "beta": Case(
+        title="Beta, 1,400 rows in 35 sites (simulated, not tuned to)",
+        data=proportions,
+        formula="share ~ dose + age + (1 | site)",
+        family="beta",
+    ),
+    "diaries": Case(
+        title="Student t, slopes by 90 people (simulated, not tuned to)",
+        data=diaries,
+        formula="mood ~ day + stress + (stress | person)",
+        family="student",
+        bambi=("mood ~ day + stress + (stress | person)", "t"),
+    ),
     "cfa": Case(
         title="Holzinger-Swineford CFA",
         data=lambda: bf.datasets.load("holzinger_swineford"),
@@ -208,4 +258,16 @@ CASES = {
     ),
     "sixty": factors(10, 6, 1000),
 }
+CALLS = (
+    CASES["sleep"],
+    CASES["mald"],
+    Case(
+        title="Gaussian, 20,000 rows in 200 clinics (simulated)",
+        data=stays,
+        formula="log_days ~ age + treated + (1 | clinic)",
+        family="gaussian",
+        effect="age",
+        hypothesis="treated < 0; treated = 0",
+    ),
+)
 LARGE = crossed(200_000, 200, 2000)

@@ -19,19 +19,17 @@ from benchmarks.with_ours import arguments
 ROOT = Path(__file__).parents[1]
 CORES = len(os.sched_getaffinity(0))
 PATIENCE = 600
+IN_R = ("brms", "stan")
 
 type Measured = dict[str, Any]
 
 
 class Harness:
-    """Runs jobs in ``folder``. Stan's are skipped unless an ``Rscript`` with cmdstanr is found."""
+    """Runs jobs in ``folder``. R's are skipped unless an ``Rscript`` has brms and Stan."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        probe = ["Rscript", "-e", "library(brms); cmdstanr::cmdstan_version()"]
-        self.has_stan = bool(shutil.which("Rscript")) and (
-            subprocess.run(probe, capture_output=True, check=False).returncode == 0
-        )
+        self.r_versions = _r_versions()
 
     def job(self, case: Case) -> Measured:
         """A case with its data on disk, and a compile cache of its own that starts empty."""
@@ -42,13 +40,13 @@ class Harness:
         data.to_pickle(job["pickle"])
         data.to_csv(job["csv"], index=False)
         if case.sem is not None:
-            job |= {"stan_data": _stan_data(job), "stan_file": str(ROOT / "benchmarks/cfa.stan")}
+            job["stan_data"] = _stan_data(job)
         return job | {"folder": str(folder), "cores": CORES}
 
-    def run(self, tool: str, task: str, job: Measured, **details: Any) -> Measured | None:
-        """What one tool measures: None if it is absent, and ``stopped`` if it takes too long."""
-        if tool == "stan" and not self.has_stan:
-            return None
+    def run(self, tool: str, task: str, job: Measured, **details: Any) -> Measured:
+        """What one tool measures, or else why it was ``stopped``."""
+        if tool in IN_R and not self.r_versions:
+            return {"stopped": "skipped"}
         print(tool, task, job["formula"][:60], file=sys.stderr, flush=True)
         folder = Path(job["folder"])
         order, output = folder / "job.json", folder / "result.json"
@@ -56,8 +54,8 @@ class Harness:
             json.dumps(job | details | {"tool": tool, "task": task, "output": str(output)})
         )
         program = [sys.executable, "-m", "benchmarks.worker"]
-        if tool == "stan":
-            program = ["Rscript", str(ROOT / "benchmarks/stan.R")]
+        if tool in IN_R:
+            program = ["Rscript", "benchmarks/worker.R"]
         caches = {
             "BAYESFORMULA_CACHE": str(folder / "ours"),
             "PYTENSOR_FLAGS": f"base_compiledir={folder / tool}",
@@ -86,6 +84,18 @@ class Harness:
         if failed:
             raise RuntimeError(f"{tool} failed at {task}:\n{(folder / 'log').read_text()[-3000:]}")
         return json.loads(output.read_text())
+
+
+def _r_versions() -> str:
+    """brms and CmdStan with their versions, or nothing if either cannot be loaded."""
+    if not shutil.which("Rscript"):
+        return ""
+    probe = (
+        "invisible(loadNamespace('rstan')); "
+        "cat(sprintf('brms %s, CmdStan %s', packageVersion('brms'), cmdstanr::cmdstan_version()))"
+    )
+    command = ["Rscript", "-e", probe]
+    return subprocess.run(command, capture_output=True, text=True, check=False).stdout
 
 
 def _stan_data(job: Measured) -> Measured:

@@ -3,131 +3,139 @@
 import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-
-from tabulate import tabulate
+from math import nan
 
 from benchmarks import cases
-from benchmarks.cases import CASES, LARGE, Case
-from benchmarks.harness import ROOT, Harness, Measured
+from benchmarks.cases import CALLS, CASES, LARGE, Case
+from benchmarks.harness import IN_R, ROOT, Harness, Measured
+from benchmarks.verdicts import against, agrees, table
 
-_NAMES = {"ours": "bayesformula", "bambi": "bambi", "pymc": "PyMC", "stan": "Stan"}
+_NAMES = {"ours": "bayesformula", "bambi": "bambi", "pymc": "PyMC", "brms": "brms", "stan": "Stan"}
+# Below this, the allocator's own behaviour decides a ratio.
+_LEAST_MEGABYTES = 5
 
 
 def fits(harness: Harness) -> Iterator[str]:
-    speed, start, ratios, versions = [], [], [], set()
+    speed, start, ratios = [], [], []
     for case in CASES.values():
-        job = harness.job(case)
-        scripts = [tool for tool in ("ours", *case.peers) if tool != "stan"]
-        cold = {tool: harness.run(tool, "fits", job, refits=0) for tool in scripts}
-        warm = {t: harness.run(t, "fits", job, refits=5 if t == "ours" else 3) for t in scripts}
-        if stan := harness.run("stan", "fits", job):
-            cold["stan"] = warm["stan"] = stan
+        job, tools = harness.job(case), ("ours", *case.peers)
+        cold = {tool: harness.run(tool, "fits", job, refits=0) for tool in tools}
+        warm = cold | {
+            tool: harness.run(tool, "fits", job, refits=5 if tool == "ours" else 3)
+            for tool in tools
+            if tool not in IN_R
+        }
         rates = {tool: run["ess"] / run["seconds"] for tool, run in warm.items() if "ess" in run}
-        agrees = _agrees(case, warm)
-        ratio = rates["ours"] / max(list(rates.values())[1:], default=float("nan"))
-        ratios += [ratio] if agrees else []
-        runs = (_speed(warm.get(tool)) for tool in ("ours", case.peers[0], "stan"))
-        ours, python, in_stan = runs
-        python = "" if case.peers[0] == "stan" else f"{_NAMES[case.peers[0]]} {python}"
-        verdict = _against(ratio, case.target) if agrees else "posteriors differ"
-        speed.append([case.title, ours, python, in_stan, verdict])
-        versions |= {stan["version"]} if stan and "version" in stan else set()
-        if "bambi" in warm:
-            times = [run["first"] for run in (warm["ours"], warm["bambi"])]
-            first = {tool: run["first"] for tool, run in cold.items() if "first" in run}
-            brms = first.get("stan", float("nan"))
-            start.append(
-                [
-                    case.title,
-                    "{:.1f} / {:.1f}".format(*times),
-                    _against(times[1] / times[0], 2),
-                    f"{first['ours']:.1f} / {first['bambi']:.1f} / {brms:.0f}",
-                    _against(first["bambi"] / first["ours"], 1),
-                    _against(brms / first["ours"], 2),
-                    f"{warm['ours']['megabytes']:.0f} / {warm['bambi']['megabytes']:.0f}",
-                ]
-            )
-        else:
-            start.append(
-                [
-                    case.title,
-                    f"{warm['ours']['first']:.1f}",
-                    "",
-                    f"{cold['ours']['first']:.1f}",
-                    "",
-                    "",
-                    f"{warm['ours']['megabytes']:.0f}",
-                ]
-            )
+        ratio = rates.pop("ours") / max(rates.values(), default=nan)
+        counts = agrees(case.formula, warm)
+        ratios += [ratio] if counts and rates else []
+        python, in_r = (
+            "".join(f"{_NAMES[t]} {_speed(warm[t])}" for t in case.peers if (t in IN_R) == is_r)
+            for is_r in (False, True)
+        )
+        verdict = against(ratio, case.target) if counts else "posteriors differ"
+        speed.append([case.title, _speed(warm["ours"]), python, in_r, verdict])
+        start.append([case.title, *_new_script(cold, warm)])
     yield "## A further fit"
-    yield "Seconds and effective samples. " + "".join(f"Stan is {each}." for each in versions)
-    yield _table(["Model", "bayesformula", "Python peer", "Stan", "ESS/s over the best"], speed)
-    yield f"Geometric mean: {_against(statistics.geometric_mean(ratios), 20)}."
+    yield "Seconds and effective samples."
+    yield table(["Model", "bayesformula", "Python peer", "On Stan", "ESS/s over the best"], speed)
+    yield f"Geometric mean: {against(statistics.geometric_mean(ratios), 20)}."
     yield "## A new script"
-    yield "Seconds from import to summary: bayesformula / bambi / brms."
-    header = ["Model", "Warm cache", "Over bambi", "Empty cache", "Over bambi", "Over brms"]
-    yield _table([*header, "Peak MB"], start)
+    yield "Seconds from import to summary, and peak memory: bayesformula / bambi / brms or Stan."
+    header = ["Model", "Warm cache", "Over bambi", "Empty cache", "Over bambi", "Over brms or Stan"]
+    yield table([*header, "Peak MB"], start)
+
+
+def _new_script(cold: dict[str, Measured], warm: dict[str, Measured]) -> list[str]:
+    tools = ("ours", "bambi", "brms" if "brms" in cold else "stan")
+    again, first, memory = (
+        [runs.get(tool, {}).get(what, nan) for tool in tools]
+        for runs, what in ((warm, "first"), (cold, "first"), (warm, "megabytes"))
+    )
+    return [
+        _slashed(again[:2], ".1f"),
+        against(again[1] / again[0], 2),
+        _slashed(first, ".1f"),
+        against(first[1] / first[0], 1),
+        against(first[2] / first[0], 2),
+        _slashed(memory, ".0f"),
+    ]
 
 
 def calls(harness: Harness) -> Iterator[str]:
     yield "## Other calls"
-    for name, details in {
-        "sleep": {"effect": "Days", "hypothesis": "Days > 10; Days = 10"},
-        "mald": {"effect": "PhonLev_c", "hypothesis": "IsWordword < IsWordpseudo"},
-    }.items():
-        job = harness.job(CASES[name])
-        ours, bambi = (harness.run(tool, "calls", job, **details) for tool in ("ours", "bambi"))
-        rows = []
-        for call, seconds in ours["calls"].items():
-            peer = bambi["calls"].get(call)
-            target = 10 if call == "prior predictive" else 2
-            compared = (
-                [f"{1000 * peer:.1f}", _against(peer / seconds, target)] if peer else ["", ""]
-            )
-            rows.append([call, f"{1000 * seconds:.1f}", *compared])
-        memory = f"{ours['megabytes']:.0f} MB against bambi's {bambi['megabytes']:.0f}"
-        yield f"{CASES[name].title}. Peak memory over all the calls: {memory}."
-        yield _table(["Call", "bayesformula (ms)", "bambi (ms)", "Ratio"], rows)
+    for case in CALLS:
+        job = harness.job(case)
+        runs = {tool: harness.run(tool, "calls", job) for tool in ("ours", *case.peers)}
+        counts, rows = agrees(case.formula, runs), []
+        for call in runs["ours"]["calls"]:
+            seconds = [run.get("calls", {}).get(call, nan) for run in runs.values()]
+            best = min((each for each in seconds[1:] if each == each), default=nan)
+            verdict = against(best / seconds[0], 10 if call == "prior predictive" else 2)
+            cells = [_slashed([1000 * each], ",.1f") for each in seconds]
+            rows.append([call, *cells, verdict if counts else "posteriors differ"])
+        memory = [_slashed([run.get("megabytes", nan)], ",.0f") for run in runs.values()]
+        yield f"{case.title}, in milliseconds."
+        header = ["Call", *(_NAMES[tool] for tool in runs), "Over the best"]
+        yield table(header, [*rows, ["Peak MB, over all", *memory, ""]])
 
 
 def growth(harness: Harness) -> Iterator[str]:
-    def by_subject(rows: int, subjects: int, family: str) -> Case:
+    def by_subject(rows: int, subjects: int, family: str = "gaussian") -> Case:
         case = cases.crossed(rows, subjects, 100)
         return replace(case, formula="RT_log ~ word * distance + (word | Subject)", family=family)
 
     pairs = {
         "Rows, Gaussian with slopes by subject": [
-            (by_subject(n, 50, "gaussian"), 1000) for n in (10**4, 10**5)
+            (by_subject(n, 50), 1000) for n in (10**4, 10**5)
         ],
         "Rows, Student t with slopes by subject": [
             (by_subject(n, 50, "student"), 1000) for n in (2000, 20_000)
         ],
-        "Groups, Gaussian, 20,000 rows": [
-            (by_subject(20_000, n, "gaussian"), 1000) for n in (100, 1000)
-        ],
+        "Groups, Gaussian, 20,000 rows": [(by_subject(20_000, n), 1000) for n in (100, 1000)],
         "Draws, Holzinger-Swineford CFA": [(CASES["cfa"], n) for n in (1000, 10_000)],
     }
     rows = []
     for title, pair in pairs.items():
         small, large = (harness.run("ours", "size", harness.job(c), draws=n) for c, n in pair)
-        # Below a few megabytes the allocator's own behaviour decides the figure.
-        memory = max(large["added"], 5) / max(small["added"], 5)
         rows.append(
             [
                 title,
                 f"{small['seconds']:.2f} to {large['seconds']:.2f}",
-                _against(large["seconds"] / small["seconds"], 12, at_most=True),
+                against(large["seconds"] / small["seconds"], 12, at_most=True),
                 f"{small['added']:.0f} to {large['added']:.0f}",
-                _against(memory, 12, at_most=True),
+                against(_memory_ratio(small["added"], large["added"]), 12, at_most=True),
             ]
         )
     yield "## Ten times the size"
-    yield _table(["What grows", "Seconds", "Ratio", "Added MB", "Ratio"], rows)
+    yield table(["What grows in a fit", "Seconds", "Ratio", "Added MB", "Ratio"], rows)
+
+    sizes = [(2000, 20, 1000), (20_000, 20, 1000), (2000, 200, 1000), (2000, 20, 10_000)]
+    base, *grown = (
+        harness.run("ours", "costs", harness.job(by_subject(n, subjects)), draws=draws)["costs"]
+        for n, subjects, draws in sizes
+    )
+    rows = []
+    for call, (seconds, megabytes) in base.items():
+        times = [run[call][0] / seconds for run in grown]
+        memory = [_memory_ratio(megabytes, run[call][1]) for run in grown]
+        worst = against(max(*times, *memory), 12, at_most=True)
+        ratios = (_slashed(each, ".1f") for each in (times, memory))
+        rows.append([call, f"{1000 * seconds:.1f} ms, {megabytes:.0f} MB", *ratios, worst])
+    yield (
+        "The other calls, on 2,000 rows with slopes by 20 subjects (simulated), and the ratios for "
+        "ten times the rows / groups / draws."
+    )
+    yield table(["Call", "At first", "Time", "Memory", "Worst"], rows)
+
+
+def _memory_ratio(small: float, large: float) -> float:
+    return max(large, _LEAST_MEGABYTES) / max(small, _LEAST_MEGABYTES)
 
 
 def singles(harness: Harness) -> Iterator[str]:
     job = harness.job(CASES["mald"])
-    table = min(harness.run("ours", "table", job)["seconds"] for _ in range(3))
+    listed = min(harness.run("ours", "table", job)["seconds"] for _ in range(3))
     imports = min(harness.run("bambi", "imports", job)["seconds"] for _ in range(3))
     big = harness.run("ours", "million", job)
     ours = harness.run("ours", "many", job, count=200)["seconds"]
@@ -141,37 +149,37 @@ def singles(harness: Harness) -> Iterator[str]:
     rows = [
         [
             "get_prior in a new process, against importing bambi",
-            f"{table:.2f} s, {imports:.2f} s",
-            _against(imports / table, 1),
+            f"{listed:.2f} s, {imports:.2f} s",
+            against(imports / listed, 1),
         ],
         [
             "A million rows by 20, against NumPy's QR plus a small fit",
             f"{big['seconds']:.2f} s, {big['qr']:.2f} + {big['small']:.2f} s",
-            _against(big["seconds"] / (big["qr"] + big["small"]), 4, at_most=True),
+            against(big["seconds"] / (big["qr"] + big["small"]), 4, at_most=True),
         ],
         [
             "Its added memory, against the design matrix",
             f"{big['added']:.0f} MB, {big['design']:.0f} MB",
-            _against(big["added"] / big["design"], 4, at_most=True),
+            against(big["added"] / big["design"], 4, at_most=True),
         ],
         [
             "Gradients in a CFA of 100,000 rows, against 300",
             "; ".join(f"{run['steps']:,} in {run['seconds']:.2f} s" for run in (lots, few)),
-            _against(lots["steps"] / few["steps"], 1, at_most=True),
+            against(lots["steps"] / few["steps"], 1, at_most=True),
         ],
         [
             "200 refits, against ten times 20 of bambi's",
             f"{ours:.1f} s, {bambi:.0f} s",
-            _against(bambi / ours, 10),
+            against(bambi / ours, 10),
         ],
         [
             "The slowest reference hypothesis, in refits",
             max(ratios, key=ratios.__getitem__),
-            _against(max(ratios.values()), 10, at_most=True),
+            against(max(ratios.values()), 10, at_most=True),
         ],
     ]
     yield "## Single targets"
-    yield _table(["What", "Figures", "Ratio"], rows)
+    yield table(["What", "Figures", "Ratio"], rows)
 
 
 def large(harness: Harness) -> Iterator[str]:
@@ -182,7 +190,7 @@ def large(harness: Harness) -> Iterator[str]:
     ours = runs["ours"]
     yield "## A large crossed model"
     yield f"{LARGE.title}, from an empty cache."
-    yield _table(["Tool", "Seconds and ESS"], [[_NAMES[t], _speed(r)] for t, r in runs.items()])
+    yield table(["Tool", "Seconds and ESS"], [[_NAMES[t], _speed(r)] for t, r in runs.items()])
     yield (
         f"Ours has R-hat at most {ours['rhat']:.3f} and {ours['divergences']} divergences. It "
         f"peaks at {ours['fit_megabytes']:.0f} MB. `loo()` takes {ours['loo_seconds']:.0f} s and "
@@ -191,57 +199,12 @@ def large(harness: Harness) -> Iterator[str]:
     )
 
 
-def _agrees(case: Case, runs: dict[str, Measured]) -> bool:
-    """Whether our means lie within 0.2 of the peer's SDs and our SDs within 15%.
-
-    Stan has our priors. Without it, only means can be compared, since bambi's model differs.
-    """
-    ours = runs["ours"]
-    if "summary" not in runs.get("stan", {}):
-        theirs = runs[case.peers[0]].get("summary", {}) if case.peers[0] in runs else {}
-        shared = ours["summary"].keys() & theirs.keys()
-        return all(abs(ours["summary"][n][0] - theirs[n][0]) < 0.3 * theirs[n][1] for n in shared)
-    stan = runs["stan"]
-    names = {"b_Intercept": "b_Intercept", "sigma": "sigma", "shape": "shape", "rmse[1]": "rmse"}
-    slopes = [f"b_{column}" for column in stan["columns"] if column != "Intercept"]
-    loadings = [n for n in ours["summary"] if "=~" in n]
-    markers = [line.split("+")[0].replace(" ", "") for line in case.formula.split(";")]
-    for vector, members in {
-        "b": slopes,
-        "loading": [name for name in loadings if name not in markers],
-        "variance": [n for n in ours["summary"] if n.startswith("x") and "~~" in n],
-    }.items():
-        names |= {f"{vector}[{k + 1}]": name for k, name in enumerate(members)}
-    compared = [row for row in stan["summary"] if row["variable"] in names]
-    assert compared
-    for row in compared:
-        mean, sd = ours["summary"][names[row["variable"]]]
-        error = (1 / row["ess_bulk"] + 1 / ours["ess"]) ** 0.5
-        if abs(mean - row["mean"]) > (0.2 + 2 * error) * row["sd"]:
-            return False
-        if abs(sd / row["sd"] - 1) > 0.15 + 2**0.5 * error:
-            return False
-    return ours["rhat"] < 1.01
+def _speed(run: Measured) -> str:
+    return run.get("stopped") or f"{run['seconds']:.3g} s, {run['ess']:.0f}"
 
 
-def _speed(run: Measured | None) -> str:
-    if run is None:
-        return "skipped"
-    if "stopped" in run:
-        return run["stopped"]
-    return f"{run['seconds']:.3g} s, {run['ess']:.0f}"
-
-
-def _against(ratio: float, target: float, *, at_most: bool = False) -> str:
-    if ratio != ratio:
-        return ""
-    met = ratio <= target if at_most else ratio >= target
-    aim = f"{'at most ' if at_most else ''}{target:g}"
-    return f"{ratio:.1f}x ({aim}: {'met' if met else '**not met**'})"
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    return tabulate(rows, header, "github", disable_numparse=True)
+def _slashed(values: list[float], form: str) -> str:
+    return " / ".join(format(value, form) if value == value else "-" for value in values)
 
 
 SECTIONS: dict[str, Callable[[Harness], Iterator[str]]] = {

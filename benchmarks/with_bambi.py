@@ -26,6 +26,11 @@ def _population(idata: Any) -> dict[str, Any]:
     return {n: v.values for n, v in variables.items() if "|" not in n or n.endswith("_sigma")}
 
 
+def _summary(idata: Any) -> dict[str, tuple[float, float]]:
+    scalars = {name: x for name, x in _population(idata).items() if x.ndim == 2}
+    return {f"b_{name}": (x.mean(), x.std()) for name, x in scalars.items()}
+
+
 def _data(job: Job) -> Any:
     import pandas as pd
 
@@ -47,10 +52,8 @@ def fits(job: Job, elapsed: Callable[[], float]) -> Job:
     for seed in range(1, job["refits"] + 1):
         seconds, (_, idata) = timed(lambda seed=seed: _fit(job, data, seed))
         runs.append((seconds, least_ess(_population(idata))))
-    coefficients = {n: x for n, x in _population(idata).items() if x.ndim == 2}
-    summary = {f"b_{name}": (x.mean(), x.std()) for name, x in coefficients.items()}
     runs = runs or [(seconds, least_ess(_population(idata)))]
-    return {"first": first, "summary": summary, **median_run(runs)}
+    return {"first": first, "summary": _summary(idata), **median_run(runs)}
 
 
 def many(job: Job, elapsed: Callable[[], float]) -> Job:
@@ -98,4 +101,5 @@ def calls(job: Job, elapsed: Callable[[], float]) -> Job:
         "save": lambda: idata.to_netcdf(path),
         "load": lambda: (_model(job, data), xr.load_datatree(path)),
     }
-    return {"calls": {name: typical_seconds(call) for name, call in timings.items()}}
+    seconds = {name: typical_seconds(call) for name, call in timings.items()}
+    return {"calls": seconds, "summary": _summary(idata)}

@@ -1,6 +1,7 @@
 """Measurements of bayesformula, through the calls that users make."""
 
 import json
+import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,15 @@ def _ess(fit: bf.Fit) -> float:
     return least_ess({name: fit.idata.posterior[name].values for name in names})
 
 
+def _described(fit: bf.Fit) -> Job:
+    frame = fit.summary().to_frame()
+    return {
+        "summary": {name: (row["mean"], row["sd"]) for name, row in frame.iterrows()},
+        "rhat": frame["rhat"].max(),
+        "divergences": int(fit.idata.sample_stats["diverging"].sum()),
+    }
+
+
 def table(job: Job, elapsed: Callable[[], float]) -> Job:
     str(bf.get_prior(**arguments(job)))
     return {"seconds": elapsed()}
@@ -44,14 +54,7 @@ def fits(job: Job, elapsed: Callable[[], float]) -> Job:
     for seed in range(1, job["refits"] + 1):
         seconds, fit = timed(lambda seed=seed: _fit(given, seed))
         runs.append((seconds, _ess(fit)))
-    frame = fit.summary().to_frame()
-    result = {
-        "first": first,
-        "summary": {name: (row["mean"], row["sd"]) for name, row in frame.iterrows()},
-        "rhat": frame["rhat"].max(),
-        "divergences": int(fit.idata.sample_stats["diverging"].sum()),
-        **median_run(runs or [(seconds, _ess(fit))]),
-    }
+    result = {"first": first, **_described(fit), **median_run(runs or [(seconds, _ess(fit))])}
     if job.get("afterwards"):
         result["fit_megabytes"] = peak_megabytes()
         result["loo_seconds"] = timed(fit.loo)[0]
@@ -69,22 +72,40 @@ def many(job: Job, elapsed: Callable[[], float]) -> Job:
 
 
 def calls(job: Job, elapsed: Callable[[], float]) -> Job:
+    fit, each = _calls(job, 1000)
+    seconds = {name: typical_seconds(call) for name, call in each.items()}
+    return {"calls": seconds, "ess": _ess(fit), **_described(fit)}
+
+
+def costs(job: Job, elapsed: Callable[[], float]) -> Job:
+    """Each call's time, and the most memory that Python and NumPy hold for it."""
+    found = {}
+    for name, call in _calls(job, job["draws"])[1].items():
+        seconds = typical_seconds(call)
+        tracemalloc.start()
+        call()
+        found[name] = seconds, tracemalloc.get_traced_memory()[1] / 2**20
+        tracemalloc.stop()
+    return {"costs": found}
+
+
+def _calls(job: Job, draws: int) -> tuple[bf.Fit, dict[str, Callable[[], object]]]:
     import matplotlib.pyplot as plt
 
     given, path = arguments(job), Path(job["folder"], "ours.nc")
-    proper = bf.prior("normal(0, 100)")
-    fit = _fit(given, 0, prior=proper)
+    proper = bf.prior(job["proper"])
+    fit = _fit(given, 0, prior=proper, draws=draws)
     widths = iter(range(1, 100))
 
     def prior_predictive() -> None:
         changed = [proper, bf.prior(f"normal(0, {next(widths)})", "sigma")]
-        _fit(given, 0, prior=changed, sample_prior="only").posterior_predict()
+        _fit(given, 0, prior=changed, sample_prior="only", draws=draws).posterior_predict()
 
     def check() -> None:
-        fit.pp_check().canvas.draw()
+        fit.pp_check(ndraws=50).canvas.draw()
         plt.close("all")
 
-    timings = {
+    return fit, {
         "get_prior": lambda: str(bf.get_prior(**given)),
         "prior predictive": prior_predictive,
         "summary": lambda: str(fit),
@@ -97,7 +118,6 @@ def calls(job: Job, elapsed: Callable[[], float]) -> Job:
         "save": lambda: fit.save(path),
         "load": lambda: bf.load(path),
     }
-    return {"calls": {name: typical_seconds(call) for name, call in timings.items()}}
 
 
 def size(job: Job, elapsed: Callable[[], float]) -> Job:

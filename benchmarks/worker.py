@@ -22,10 +22,14 @@ def timed[T](call: Callable[[], T]) -> tuple[float, T]:
     return time.perf_counter() - start, value
 
 
-def typical_seconds(call: Callable[[], object], repeats: int = 3) -> float:
-    """The median time of a call, after a first one that may import or compile."""
-    call()
-    return statistics.median(timed(call)[0] for _ in range(repeats))
+def typical_seconds(call: Callable[[], object]) -> float:
+    """The median time of a call, after a first one that may import or compile.
+
+    A slow call is repeated once, and a very slow one not at all.
+    """
+    if (first := timed(call)[0]) > 30:
+        return first
+    return statistics.median(timed(call)[0] for _ in range(1 if first > 3 else 5))
 
 
 def peak_megabytes() -> float:
