@@ -32,6 +32,9 @@ from bayesformula.syntax.formula_tree import parse
 type Labelled = tuple[Floats, Axes]
 """Draws by rows, or by rows and categories, and the labels after the draws."""
 
+type _State = tuple[Design, Family, tuple[str, ...], Floats]
+"""The response is kept too, since a simulated one is not the design's."""
+
 _NEGLIGIBLE_SHIFT = 1e-6
 
 
@@ -58,11 +61,16 @@ class RegressionModel(Model):
         self.structure, self.notes = layout.structure, (*design.notes, *notes)
 
     # The structure holds views of the design's matrices, which a pickle would copy.
-    def __getstate__(self) -> tuple[Design, Family, tuple[str, ...]]:
-        return self.design, self.family, self.categories
+    def __getstate__(self) -> _State:
+        return self.design, self.family, self.categories, self.structure.response.y
 
-    def __setstate__(self, state: tuple[Design, Family, tuple[str, ...]]) -> None:
-        self._set_up(*state)
+    def __setstate__(self, state: _State) -> None:
+        design, family, categories, y = state
+        self._set_up(design, family, categories)
+        self._observe(y)
+
+    def _observe(self, y: Floats) -> None:
+        self.structure = replace(self.structure, response=replace(self.structure.response, y=y))
 
     @classmethod
     def from_description(cls, description: Mapping[str, Any], data: Any) -> Self:
@@ -106,7 +114,7 @@ class RegressionModel(Model):
         # Not ``copy``, which would rebuild the structure as unpickling does.
         model = object.__new__(type(self))
         vars(model).update(vars(self))
-        model.structure = replace(self.structure, response=replace(self.structure.response, y=y))
+        model._observe(y)
         return model
 
     @property

@@ -142,6 +142,11 @@ def test_latent_inverts_effects_even_in_a_rebuilt_model(case):
     np.testing.assert_allclose(recovered[0], case.latent, atol=1e-8)
 
 
+def test_a_simulated_response_survives_pickling():
+    model = Prepared("y ~ x", DATA).model.with_observed(DATA.se.to_numpy())
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(model)).structure.response.y, DATA.se)
+
+
 def test_arranging_adds_its_log_jacobian_and_keeps_to_the_support(case):
     tape = Tape(len(case.theta))
     theta = case.likelihood.arrange(tape, tape.inputs, tape.constant(case.latent))
