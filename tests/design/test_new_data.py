@@ -14,6 +14,7 @@ from tests.design.small import design, table
         ("y ~ b", {"b": ["k"]}, "u, v, w"),
         ("y ~ b", {"b": [1, 2, 3]}, "u, v, w"),
         ("y ~ I(b == 'u')", {"b": ["U"]}, "u, v, w"),
+        ("y ~ as.character(b)", {"b": ["k"]}, "u, v, w"),
         ("y ~ factor(g)", {"g": [3]}, "2, 10, 33"),
         ("y ~ t", {"t": ["yes"]}, "FALSE, TRUE"),
         ("y ~ (1 | g)", {"g": [3]}, "2, 10, 33"),
@@ -22,6 +23,22 @@ from tests.design.small import design, table
 def test_an_unseen_level_lists_the_known_ones(formula, new, known):
     with pytest.raises(DataError, match=f"known levels are: {known}"):
         design(formula).rows(new)
+
+
+@pytest.mark.parametrize("new", [["2.5", "70"], [2.5, 70], pd.Categorical(["2.5", "70"])])
+@pytest.mark.parametrize(
+    ("term", "dtype"), [("as.numeric(x)", "str"), ("as.numeric(as.character(x))", "category")]
+)
+def test_numbers_spelled_as_text_need_not_have_been_fitted(term, dtype, new):
+    made = design(f"y ~ 0 + {term}", table(x=pd.Series(["1", "5", "10"] * 4, dtype=dtype)))
+
+    assert made.rows({"x": new}).matrices["mu"].ravel().tolist() == [2.5, 70]
+
+
+def test_a_category_keeps_its_fitted_position():
+    made = design("y ~ 0 + as.numeric(b)", table(b=pd.Categorical(table().b, list("wvu"))))
+
+    assert made.rows({"b": ["u", "w"]}).matrices["mu"].ravel().tolist() == [3, 1]
 
 
 def test_a_declared_level_that_was_never_fitted_is_unseen():

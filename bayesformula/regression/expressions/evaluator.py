@@ -101,6 +101,11 @@ class Evaluator:
                         value = self._operate(node, position, value)
         return value if isinstance(value, Factor | str | tuple) else np.asarray(value)
 
+    def spelled(self, node: Node) -> Value:
+        if node.kind == "name" and isinstance(self._memory.get(("column", node.value)), Factor):
+            return self.levels(node.value)
+        return self.evaluate(node)
+
     def has_numbers(self, name: str) -> bool:
         return name in self._columns and self._columns[name].dtype.kind in "iuf"
 

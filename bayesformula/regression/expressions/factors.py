@@ -15,6 +15,7 @@ from bayesformula.regression.expressions.values import (
     Call,
     CodedFactor,
     Function,
+    as_levels,
     as_numbers,
     check_width,
     recoded,
@@ -113,7 +114,8 @@ def _intervals(breaks: Floats, right: bool) -> list[str]:
 
 
 def _as_character(call: Call) -> Factor:
-    factor = call.factor("x")
+    node = call.arguments["x"]
+    factor = as_levels(call.scope.spelled(node), node, call.scope)
     return as_text(np.array(factor.levels, dtype=object)[factor.codes])
 
 
@@ -122,12 +124,12 @@ def as_text(labels: np.ndarray) -> Factor:
 
 
 def _as_numeric(call: Call) -> Floats:
-    value = call.value("x")
-    if not isinstance(value, Factor):
-        return as_numbers(value, call.arguments["x"], call.scope)
-    if value.declared:
-        return value.codes.astype(np.float64) + 1
-    return parse_numbers(call.arguments["x"].text, value, call.scope.index)
+    node = call.arguments["x"]
+    if call.remember(lambda: isinstance(fitted := call.value("x"), Factor) and fitted.declared):
+        return call.factor("x").codes.astype(np.float64) + 1
+    if isinstance(value := call.scope.spelled(node), Factor):
+        return parse_numbers(node.text, value, call.scope.index)
+    return as_numbers(value, node, call.scope)
 
 
 FACTORS = {

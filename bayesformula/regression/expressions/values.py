@@ -34,6 +34,9 @@ class Scope(Protocol):
 
     def evaluate(self, node: Node) -> Value: ...
 
+    def spelled(self, node: Node) -> Value:
+        """As ``evaluate``, but a column of levels may hold some that were never fitted."""
+
     def remember[T](self, key: object, learn: Callable[[], T]) -> T:
         """What ``learn`` gave on the fitted rows."""
 
