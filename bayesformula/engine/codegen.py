@@ -63,6 +63,8 @@ _TEMPLATES = {
     },
 }
 _FROM_C_LIBRARY = ("exp", "expm1", "log", "log1p")
+# Ours take longer to compile than a library's, so they serve only where every row needs them.
+_IN_EACH_ROW = ("Erfc", "GammaLn", "Psi")
 
 
 def generate(expression: Expression, roles: Sequence[Role], summed: bool) -> FunctionType:
@@ -77,7 +79,9 @@ def generate(expression: Expression, roles: Sequence[Role], summed: bool) -> Fun
         slopes = pt.grad(value, unknowns, disconnected_inputs="ignore") if unknowns else []
         outputs = _rewritten([value, *slopes], "specialize")
 
-    graph = _Statements(operands, roles, outputs)
+    # A user's own family might need a log gamma below zero, which ours does not give.
+    inlined = _IN_EACH_ROW if expression.vectorised and expression.persistent else ()
+    graph = _Statements(operands, roles, outputs, inlined)
     names = {**vars(elementary), **vars(kernel), **graph.functions}
     names |= {"np": np, "math": math, "inf": math.inf, "nan": math.nan, "__name__": __name__}
     if not expression.vectorised:
@@ -100,7 +104,14 @@ class _Statements:
         The data-only values that later statements read.
     """
 
-    def __init__(self, operands: Sequence[Any], roles: Sequence[Role], outputs: Sequence[Any]):
+    def __init__(
+        self,
+        operands: Sequence[Any],
+        roles: Sequence[Role],
+        outputs: Sequence[Any],
+        inlined: Sequence[str],
+    ) -> None:
+        self._inlined = inlined
         self.functions: dict[str, Any] = {}
         self.by_role: dict[Role | None, list[str]] = {role: [] for role in (None, *Role)}
         self.terms: dict[str, None] = {}
@@ -133,6 +144,8 @@ class _Statements:
         name = type(operation).__name__
         if name in _CHAINS:
             return _CHAINS[name].join(arguments)
+        if name in self._inlined and self._roles[node.outputs[0]] is Role.VARYING:
+            return f"{name.lower()}({arguments[0]})"
         if name in _TEMPLATES:
             return _TEMPLATES[name].format(*arguments)
         function = f"f{len(self.functions)}"

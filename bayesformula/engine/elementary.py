@@ -1,7 +1,8 @@
-"""exp, log and their kin in plain arithmetic.
+"""exp, log, erfc, log gamma and their kin in plain arithmetic.
 
 A call into the C library stops a loop from being vectorised, and row-wise likelihoods spend
-most of their time in these functions. Each is accurate to a few units in the last place.
+most of their time in these functions. exp and log are accurate to a few units in the last place,
+and the special functions to about 1e-13.
 """
 
 import math
@@ -10,6 +11,8 @@ from typing import Any
 import numba
 from numba import types
 from numba.extending import intrinsic
+from numpy.polynomial import chebyshev
+from scipy.special import bernoulli, erfcx
 
 _LN2_HIGH = 0.693147180369123816490  # Ends in zero bits, so multiples of it are exact.
 _LN2_LOW = 1.90821492927058770002e-10
@@ -18,6 +21,18 @@ _ROUNDER_BITS = 0x4338000000000000
 _SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, 0, -1))
 _ATANH_SERIES = tuple(2 / k for k in range(21, 0, -2))
+
+# From here on, seven terms of Stirling's series are enough.
+_STIRLING_FROM = 8.0
+_LGAMMA_SERIES = tuple(float(bernoulli(k)[k]) / (k * (k - 1)) for k in range(14, 0, -2))
+_DIGAMMA_SERIES = tuple(float(bernoulli(k)[k]) / k for k in range(14, 0, -2))
+
+# (x + 4) erfcx(x) is nearly a polynomial in t = (x - 4) / (x + 4), for every positive x.
+_ERFC_SERIES = tuple(
+    chebyshev.cheb2poly(
+        chebyshev.chebinterpolate(lambda t: 8 / (1 - t) * erfcx(8 / (1 - t) - 4), 21)
+    )[::-1].tolist()
+)
 
 # Reordering the arithmetic here would undo its compensation for rounding.
 _inlined = numba.njit(
@@ -116,3 +131,39 @@ def sigmoid(x: float) -> float:
 @_inlined
 def log1mexp(x: float) -> float:
     return select(x < -0.7, log1p(-exp(x)), log(-expm1(x)))
+
+
+@_inlined
+def erfc(x: float) -> float:
+    reciprocal = 1.0 / (abs(x) + 4.0)
+    tail = exp(-x * x) * reciprocal * _polynomial(_ERFC_SERIES, 1.0 - 8.0 * reciprocal)
+    return select(x < 0.0, 2.0 - tail, tail)
+
+
+@_inlined
+def _raised(x: float) -> tuple[float, float, float]:
+    """A z in Stirling's range, gamma(z) / gamma(x), and that ratio's derivative."""
+    is_low = x < _STIRLING_FROM
+    # The eight factors x, ..., x + 7 pair off as q, q + 6, q + 10 and q + 12.
+    q = x * (x + 7.0)
+    outer, inner = q * (q + 6.0), (q + 10.0) * (q + 12.0)
+    slope = (2.0 * x + 7.0) * ((2.0 * q + 6.0) * inner + (2.0 * q + 22.0) * outer)
+    z = select(is_low, select(x < 0.0, math.nan, x + 8.0), x)
+    return z, select(is_low, outer * inner, 1.0), select(is_low, slope, 0.0)
+
+
+@_inlined
+def gammaln(x: float) -> float:
+    """NaN below zero."""
+    z, ratio, _ = _raised(x)
+    step = 1.0 / z
+    series = step * _polynomial(_LGAMMA_SERIES, step * step) + (math.log(2 * math.pi) - 1) / 2
+    return (z - 0.5) * (log(z) - 1.0) + series - log(ratio)
+
+
+@_inlined
+def psi(x: float) -> float:
+    """NaN below zero."""
+    z, ratio, slope = _raised(x)
+    step = 1.0 / z
+    return log(z) - step * (0.5 + step * _polynomial(_DIGAMMA_SERIES, step * step)) - slope / ratio

@@ -55,6 +55,24 @@ def test_elementary_functions_match_the_c_library(name, exact):
         np.testing.assert_allclose(ours(x), exact(x), rtol=2e-15, atol=1e-307)
 
 
+POSITIVE = np.concatenate([[0], np.geomspace(1e-300, 1e300, 2000), np.linspace(0.01, 20, 2000)])
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "floor"),
+    [
+        ("erfc", np.append(np.linspace(-9, 28, 4000), [-np.inf, 1e200, np.inf]), 1e-307),
+        ("gammaln", POSITIVE, 1e-14),
+        ("psi", POSITIVE, 1e-14),
+    ],
+)
+def test_special_functions_match_scipy(name, x, floor):
+    function = getattr(elementary, name)
+    ours = numba.vectorize(["f8(f8)"])(lambda value: function(value))
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(ours(x), getattr(special, name)(x), rtol=1e-13, atol=floor)
+
+
 def test_linear_maps_and_pointwise_stages_compose():
     design, counts = RNG.normal(size=(2500, 3)), RNG.poisson(3, 2500)
     mixing, weight = sparse.random_array((4, 5), density=0.6, rng=1), RNG.normal(size=4)
