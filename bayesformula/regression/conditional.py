@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from bayesformula.errors import SpecificationError, listing, suggestion
 from bayesformula.posterior.model import Values
 from bayesformula.regression.grid import Grid, Grids, as_list
 from bayesformula.regression.model import RegressionModel
+from bayesformula.regression.predict import Predictions, Quantity
 from bayesformula.robust import quantiles
 
 _METHODS = {
@@ -75,15 +77,21 @@ def conditional_effects(
     per_trial = method == "mean" and of_response and bool(grids.trials - set(conditions[0]))
 
     found = []
-    tails = [(1 - question.prob) / 2, 0.5, (1 + question.prob) / 2]
     for names in effects:
         grid = grids.grid(
             names, conditions, chosen, question.resolution, with_additions=of_response
         )
-        draws, categories = _draws(model, values, grid, question, method, rng)
+        predictions = model.predictions(
+            values,
+            grid.frame,
+            rng,
+            dpar=None if of_response else question.dpar or "mu",
+            re_formula=question.re_formula,
+            allow_new_levels=question.allow_new_levels,
+        )
+        bands, categories = _bands(model, predictions, question, method)
         if per_trial:
-            rows = model.design.rows(grid.frame, dpars=(), re_formula="NA")
-            draws = draws / rows.additions["trials"]["x"][:, None]
+            bands /= predictions.rows.additions["trials"]["x"][:, None]
         quantity = _quantity(model, question, method) + " per trial" * per_trial
         found.append(
             Effect(
@@ -91,7 +99,7 @@ def conditional_effects(
                 response=model.structure.response.name,
                 quantity=quantity,
                 categories=categories,
-                bands=quantiles(draws, tails),
+                bands=bands,
             )
         )
     return found
@@ -143,27 +151,29 @@ def _chosen_values(
     return chosen
 
 
-def _draws(
-    model: RegressionModel,
-    values: Values,
-    grid: Grid,
-    question: Question,
-    method: str,
-    rng: np.random.Generator,
+def _bands(
+    model: RegressionModel, predictions: Predictions, question: Question, method: str
 ) -> tuple[Floats, tuple[str, ...]]:
-    """Draws by rows by categories, and those categories."""
-    options = {"re_formula": question.re_formula, "allow_new_levels": question.allow_new_levels}
-    if method in ("mean", "link"):
-        predict = model.epred if method == "mean" else model.linpred
-        draws, axes = predict(values, grid.frame, rng, dpar=question.dpar, **options)
+    """An effect's ``bands``, and their categories."""
+    quantity: Quantity
+    if method == "link":
+        quantity = partial(predictions.linear, question.dpar or "mu")
+    elif question.dpar is not None:
+        quantity = partial(predictions.parameter, question.dpar)
     else:
-        simulate = model.median if method == "median" else model.predict
-        draws, axes = simulate(values, grid.frame, rng, **options)
-    if draws.ndim == 2:
-        return draws[:, :, None], ()
-    if question.categorical:
-        return draws, tuple(axes["category"])
-    return (draws @ model.category_values)[:, :, None], ()
+        quantity = {"mean": predictions.mean, "median": predictions.median}.get(
+            method, predictions.draw
+        )
+    tails = [(1 - question.prob) / 2, 0.5, (1 + question.prob) / 2]
+
+    def summary(draws: Floats) -> Floats:
+        is_rated = draws.ndim == 3 and not question.categorical
+        return quantiles(draws @ model.category_values if is_rated else draws, tails)
+
+    bands = np.concatenate(predictions.summarised(quantity, summary), axis=1)
+    if bands.ndim == 2:
+        return bands[:, :, None], ()
+    return bands, model.categories[-bands.shape[2] :]
 
 
 def _quantity(model: RegressionModel, question: Question, method: str) -> str:

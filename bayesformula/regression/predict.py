@@ -37,6 +37,8 @@ type Quantity = Callable[[Integers], Floats]
 
 # Small enough that a piece's temporary arrays stay in the processor's cache.
 _PIECE_CELLS = 2**17
+# Fewer pieces are done before threads have started.
+_LEAST_SHARED = 6
 _HUGE = 1e300
 
 
@@ -104,9 +106,12 @@ class Predictions:
         def fill(part: slice) -> None:
             result[..., part, :] = self._piece(quantity, part)
 
-        with one_blas_thread(), ThreadPoolExecutor(available_cores()) as pool:
-            list(pool.map(fill, rest))
+        _on_every_core(fill, rest)
         return result.T
+
+    def summarised[T](self, quantity: Quantity, summary: Callable[[Floats], T]) -> list[T]:
+        """A summary of each of the ``pieces``, computed on every core."""
+        return _on_every_core(lambda part: summary(self._piece(quantity, part).T), self._parts)
 
     @cached_property
     def _parts(self) -> list[slice]:
@@ -268,6 +273,13 @@ class Predictions:
                 table[len(known) :] = unseen[:, :, number].T
                 position, place = column.source
                 yield column.dpar, terms[position].matrix[:, place], index, table
+
+
+def _on_every_core[T](work: Callable[[slice], T], parts: list[slice]) -> list[T]:
+    if len(parts) < _LEAST_SHARED:
+        return list(map(work, parts))
+    with one_blas_thread(), ThreadPoolExecutor(available_cores()) as pool:
+        return list(pool.map(work, parts))
 
 
 def _coefficients(predictor: Predictor, theta: Floats) -> Floats:

@@ -40,7 +40,7 @@ class ConditionalEffects:
             columns |= {name: column.array[points] for name, column in effect.grid.frame.items()}
             columns |= {name + "__" * (name in taken): values for name, values in ours.items()}
             frames.append(pd.DataFrame(columns))
-        return pd.concat(frames, ignore_index=True)
+        return pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
 
     def plot(self) -> "Figure":
         """A panel for each effect and condition, with the held values beneath it."""

@@ -60,7 +60,6 @@ def test_columns_know_their_other_spellings_and_their_role():
 
     assert encoding.aliases == ((), (), ("x:ap",), ("x:aq",))
     assert encoding.is_effect == (False, False, True, True)
-    assert encoding.columns == ("a", "x")
 
 
 def test_additions_have_a_value_for_each_row():

@@ -119,12 +119,6 @@ class Encoding:
     aliases: tuple[tuple[str, ...], ...]
     is_effect: tuple[bool, ...]
 
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The columns of the data that it reads."""
-        variables = (variable for term in self.terms for variable in term.variables)
-        return tuple(dict.fromkeys(name for each in variables for name in each.columns))
-
     def blocks(self) -> Iterator[tuple[EncodedTerm, slice]]:
         """Each term with its columns."""
         start = int(self.intercept)

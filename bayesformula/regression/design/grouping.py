@@ -142,10 +142,10 @@ def chosen_effects(terms: Sequence[GroupTerm], re_formula: Any) -> list[Booleans
 
 def _bars_in(re_formula: Any) -> list[Bar]:
     if isinstance(re_formula, str):
+        if re_formula.strip().removeprefix("~").strip() == "NA":
+            return []
         root = parse(re_formula)
         side = root.children[0] if root.labels == ("~",) and root.kind == "prefix" else root
-        if side.text == "NA":
-            return []
         if not side.is_chain("~") and not (terms := expand(side)).terms and not terms.offsets:
             return [bar for node in terms.bars for bar in split_bar(node)]
     elif re_formula is False or pd.isna(re_formula) is True:
