@@ -13,6 +13,7 @@ _GAIN_TOLERANCE = 0.005
 # One step may widen an axis only tenfold, since a nearly flat spot says little about the bulk.
 _LEAST_CURVATURE = 0.01
 _MOST_CURVATURE = 1e4
+_MOST_SURPRISE = 20
 _STEP_LENGTHS = ((2.0, 1.0, 0.5), (0.25, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9, 1e-12))
 
 
@@ -65,6 +66,9 @@ def _climb(
         for lengths in _STEP_LENGTHS:
             trials = point + np.outer(lengths, step)
             heights, gradients = program.gradient(trials)
+            # A rise far beyond what the slope promises is rounding error at absurd values.
+            promised = np.multiply(lengths, slope @ slope)
+            heights[heights > height + _MOST_SURPRISE * (1 + promised)] = -np.inf
             if heights[top := heights.argmax()] > height:
                 break
         else:
