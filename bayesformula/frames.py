@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from math import isclose
 from os import PathLike
 from typing import Any
 from unicodedata import normalize
@@ -162,7 +163,7 @@ def refuse_totals(frame: pd.DataFrame, kept: Booleans) -> None:
         last, others = float(values[-1]), values[:-1]
         if np.isnan(last):
             continue
-        if not np.isclose(last, np.nansum(others, dtype=float), rtol=1e-3, atol=0):
+        if not isclose(last, np.nansum(others, dtype=float), rel_tol=1e-3):
             return
         # A few small counts can add up to the last one by chance.
         convincing |= bool(

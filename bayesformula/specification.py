@@ -10,6 +10,7 @@ from bayesformula.latent.model import LatentModel
 from bayesformula.latent.prepare import labels_among_columns, summaries_of
 from bayesformula.latent.sem import SEM
 from bayesformula.posterior.model import Model
+from bayesformula.regression.design.plan import Plan, require_columns
 from bayesformula.regression.formula import Formula
 from bayesformula.regression.model import RegressionModel
 from bayesformula.syntax.formula_update import fill_dots, fill_parameter_dots
@@ -19,8 +20,11 @@ from bayesformula.syntax.lavaan_tokens import outside_brackets, span_of, stateme
 _QUOTED_LENGTH = 200
 
 
-def build_model(formula: Any, data: Any, family: Any) -> Model:
-    """The model that a formula or SEM, in any accepted spelling, makes of the data."""
+def build_model(formula: Any, data: Any, family: Any, earlier: Formula | None = None) -> Model:
+    """The model that a formula or SEM, in any accepted spelling, makes of the data.
+
+    ``earlier`` is the formula of the fit that is being updated.
+    """
     if data is None:
         raise SpecificationError("No data was given. Pass a data frame after the formula.")
     specification = _spelled_out(formula, data, family)
@@ -32,6 +36,7 @@ def build_model(formula: Any, data: Any, family: Any) -> Model:
         )
     if not isinstance(family, Family):
         family = Family("gaussian" if family is None else family)
+    _check_taken_away(specification, data, earlier)
     return RegressionModel(specification, family, data)
 
 
@@ -44,19 +49,35 @@ def rebuild_model(description: dict[str, Any], data: pd.DataFrame) -> Model:
 
 def respecify(model: Model, data: Any, **changes: Any) -> Model:
     """The model with another ``formula`` or ``family``, on ``data`` or else on its own."""
-    own = model.arguments()
-    if isinstance(model, RegressionModel) and "formula" in changes:
+    own = model.arguments() | ({} if data is None else {"data": data})
+    if not isinstance(model, RegressionModel):
+        return build_model(**own | changes)
+    if "formula" in changes:
         formula = changes["formula"]
         is_sem_text = isinstance(formula, str) and looks_like_sem(formula)
         # Any other family may be meant for distributional formulas, so it stays to be asked about.
         if isinstance(formula, SEM) or (is_sem_text and model.family == Family("gaussian")):
             own["family"] = None
         elif not is_sem_text:
-            changes["formula"] = _with_dots_filled(formula, model.formula)
-    return build_model(**own | changes | ({} if data is None else {"data": data}))
+            changes["formula"] = _with_dots_filled(formula, model.formula, own["data"])
+    return build_model(**own | changes, earlier=model.formula)
 
 
-def _with_dots_filled(formula: Any, earlier: Formula) -> Any:
+def _check_taken_away(formula: Formula, data: Any, earlier: Formula | None) -> None:
+    """A name that is only taken away must be a column too, or a slip would go unseen.
+
+    A fit does not keep such a column, so what its own formula names is not checked again.
+    """
+    if not any("-" in side.text for side in formula.parsed.sides.values()):
+        return
+    sides = earlier.parsed.sides.values() if earlier else ()
+    checked = {node.text for side in sides for node in side.walk()}
+    plan = Plan.of(formula.parsed, data)
+    nodes = (node for side in plan.all_sides() for node in side.variables)
+    require_columns((node for node in nodes if node.text not in checked), plan.available, data)
+
+
+def _with_dots_filled(formula: Any, earlier: Formula, data: Any) -> Any:
     """Text with a dot amends the earlier formula, and anything else replaces it."""
     main, *others = formula if isinstance(formula, list | tuple) and formula else [formula]
     if not all(isinstance(text, str) for text in (main, *others)):
@@ -65,8 +86,10 @@ def _with_dots_filled(formula: Any, earlier: Formula) -> Any:
     amended = [fill_parameter_dots(text, earlier.others) for text in others]
     if filled is None and amended == others:
         return formula
+    texts = (filled or main, *(amended or earlier.others))
+    remaining = Plan.of(Formula(*texts).parsed, data).predictor_names()
     contrasts = earlier.description()["contrasts"]
-    return Formula(filled or main, *(amended or earlier.others), contrasts=contrasts)
+    return Formula(*texts, contrasts={n: each for n, each in contrasts.items() if n in remaining})
 
 
 def _spelled_out(formula: Any, data: Any, family: Any) -> Formula | SEM:

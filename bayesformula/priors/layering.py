@@ -58,7 +58,7 @@ def _finished(
         upper = "" if is_tightened(upper, row.address, "ub", stated) else upper
     own = stated.rows.get(row.address)
     if own is None:
-        return replace(row, lb=lower, ub=upper)
+        return row if (lower, upper) == (row.lb, row.ub) else replace(row, lb=lower, ub=upper)
     return replace(
         row,
         lb=own.lb or lower,
@@ -80,7 +80,9 @@ def _rescaled(row: Row, resolver: Resolver, source: str, target: str) -> tuple[s
 
 def is_tightened(text: str, address: Address, column: str, stated: Resolver) -> bool:
     """Whether a more general row has a tighter bound, to which a default one gives way."""
+    if not text:
+        return False
     general = lineage(address)[1:]
     other = next(filter(None, (stated.text(above, column) for above in general)), "")
     sign = 1 if column == "lb" else -1
-    return bool(text and other) and sign * stated.bound(other) > sign * stated.bound(text)
+    return bool(other) and sign * stated.bound(other) > sign * stated.bound(text)

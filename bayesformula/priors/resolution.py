@@ -1,7 +1,8 @@
 """From the table's rows to one prior for each parameter."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from math import inf
 
 from bayesformula.distributions.priors import CONSTANT, LKJ
@@ -25,8 +26,10 @@ class Resolver:
 
     def supplier(self, address: Address, column: str = "prior") -> Row | None:
         """The row that an address takes a column from."""
-        rows = (self.rows.get(general) for general in lineage(address))
-        return next((row for row in rows if row and getattr(row, column)), None)
+        for general in lineage(address):
+            if (row := self.rows.get(general)) and getattr(row, column):
+                return row
+        return None
 
     def text(self, address: Address, column: str = "prior") -> str:
         """What an address has in a column, whether its own or inherited."""
@@ -48,7 +51,9 @@ class Resolver:
     def resolve(self, parameters: Sequence[Parameter]) -> tuple[Prior, ...]:
         """One prior for each parameter. Equal priors are one object, so they share their sums."""
         shared: dict[Prior, Prior] = {}
-        return tuple(shared.setdefault(prior, prior) for prior in map(self._prior, parameters))
+        read = cache(partial(read_prior, symbols=self.symbols))
+        priors = (self._prior(parameter, read) for parameter in parameters)
+        return tuple(shared.setdefault(prior, prior) for prior in priors)
 
     def bound(self, text: str) -> float:
         return parse_bound(text).value(self.symbols)
@@ -62,9 +67,9 @@ class Resolver:
         lowers, uppers = zip(*(ends or (-inf, inf) for ends in intervals or [None]), strict=True)
         return min(lowers), max(uppers)
 
-    def _prior(self, parameter: Parameter) -> Prior:
+    def _prior(self, parameter: Parameter, read: Callable[[str], Statement]) -> Prior:
         row = self.supplier(parameter.address) or self._most_general(parameter.address)
-        statement = read_prior(row.prior, self.symbols)
+        statement = read(row.prior)
         scale = self.scale(parameter.address, parameter)
         where = f"{row.prior or 'flat'} on the row {as_arguments(row.address)}"
         if statement.distribution is LKJ and scale != "cor":

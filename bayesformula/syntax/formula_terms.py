@@ -181,7 +181,7 @@ class _Expander:
                 raise node.error("The only constants that can be terms are 0 and 1.", hint)
             self.intercept = bool(node.value) == adding
             return {}
-        if node.kind == "name" and node.span.text == ".":
+        if node.is_dot:
             if not self._dot:
                 raise node.error("There are no columns for '.' to stand for here.")
             self._check(node, len(self._dot), len(self._dot))

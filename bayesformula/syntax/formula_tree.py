@@ -105,6 +105,10 @@ class Node:
     def is_chain(self, *operators: str) -> bool:
         return self.kind == "chain" and self.labels[0] in operators
 
+    @property
+    def is_dot(self) -> bool:
+        return self.kind == "name" and self.span.text == "."
+
     def error(self, problem: str, hint: str = "") -> SpecificationError:
         return SpecificationError(self.span.pointing(problem, hint))
 
@@ -128,6 +132,10 @@ class Node:
             if name not in bound:
                 raise self.error(f"{self.value}() needs the argument {name!r}.", usage)
         return bound
+
+
+def dots(root: Node) -> list[Node]:
+    return [node for node in root.walk() if node.is_dot]
 
 
 def name_node(name: str, span: Span) -> Node:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from bayesformula.syntax.formula_tree import Node, parse
+from bayesformula.syntax.formula_tree import Node, dots, parse
 
 
 def fill_dots(change: str, earlier: str) -> str | None:
@@ -16,7 +16,7 @@ def fill_dots(change: str, earlier: str) -> str | None:
     'y ~ a + x - a'
     """
     root, before = parse(change), parse(earlier).children
-    if root.labels != ("~",) or not _dots(root):
+    if root.labels != ("~",) or not dots(root):
         return None
     sides = [
         _filled(side, old)
@@ -34,25 +34,21 @@ def fill_parameter_dots(change: str, earlier: Sequence[str]) -> str:
     'sigma ~ a + z'
     """
     root = parse(change)
-    if not (root.is_chain("~") and (dots := _dots(root.children[-1]))):
+    if not (root.is_chain("~") and (found := dots(root.children[-1]))):
         return change
     left = root.children[0].text
     for text in earlier:
         if parse(text).children[0].text == left:
             return fill_dots(change, text) or change
-    raise dots[0].error(
+    raise found[0].error(
         f"There is no earlier formula for {left} for '.' to stand for.", "Write its terms out."
     )
-
-
-def _dots(root: Node) -> list[Node]:
-    return [node for node in root.walk() if node.kind == "name" and node.span.text == "."]
 
 
 def _filled(side: Node, old: Node) -> str:
     leading = side.children[0] if side.is_chain("+", "-", "|") else side
     pieces, start = [], side.span.start
-    for dot in _dots(side):
+    for dot in dots(side):
         is_bare = dot is leading or old.kind not in ("chain", "prefix")
         pieces += [
             side.span.source[start : dot.span.start],

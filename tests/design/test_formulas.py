@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayesformula import limits
+from bayesformula import get_prior, limits
 from bayesformula.errors import (
     BayesFormulaError,
     BayesFormulaWarning,
@@ -163,7 +163,7 @@ def test_contrasts_that_cannot_apply(contrasts, message):
 )
 def test_errors_point_at_the_place(formula, marked, message):
     with pytest.raises(SpecificationError, match=message) as caught:
-        design(formula)
+        get_prior(formula, table())
 
     _, line, marker = str(caught.value).splitlines()[:3]
     assert line[marker.index("^") : len(marker)] == marked

@@ -71,3 +71,10 @@ def test_a_dot_in_a_distributional_formula_stands_for_its_own_terms(main):
 def test_a_dot_needs_an_earlier_formula(first):
     with pytest.raises(bf.SpecificationError, match="no earlier formula for sigma"):
         first.update(formula=[". ~ .", "sigma ~ . + z"])
+
+
+def test_a_factor_that_is_taken_away_takes_its_contrasts_along():
+    before = bf.fit(bf.Formula("y ~ a + x", contrasts={"a": "sum"}), DATA, **SMALL)
+    updated = before.update(formula="~ . - a", progress=False)
+
+    pd.testing.assert_frame_equal(updated.draws(), bf.fit("y ~ x", DATA, **SMALL).draws())

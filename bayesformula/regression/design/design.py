@@ -101,7 +101,7 @@ class Design:
         self.formula = formula
         self._plan = plan = Plan.of(formula.parsed, data)
         self._memory: dict[object, Any] = {} if like is None else dict(like._memory)
-        frame = as_frame(data, plan.columns())
+        frame = as_frame(data, plan.columns(data))
         self._no_response = plan.response_problem(frame, data)
         has_response = self._no_response is None
         additions = formula.parsed.additions if has_response else plan.additions_without_response()

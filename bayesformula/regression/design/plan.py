@@ -1,6 +1,6 @@
 """A formula expanded against the names of the data's columns, before any value is read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from string import digits
@@ -14,7 +14,7 @@ from bayesformula.regression.design.encoding import INTERCEPT
 from bayesformula.regression.expressions.evaluator import columns_read
 from bayesformula.syntax.formula import ParsedFormula
 from bayesformula.syntax.formula_terms import Bar, Terms, expand, spell, split_bar
-from bayesformula.syntax.formula_tree import Node
+from bayesformula.syntax.formula_tree import Node, dots
 from bayesformula.syntax.span import Span
 
 type Columns = dict[str, Span]
@@ -32,7 +32,7 @@ class Plan:
     available: set[str]
     sides: Mapping[str, Terms]
     bars: tuple[tuple[str, Bar], ...]
-    cautions: tuple[str, ...]
+    cautions: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, parsed: ParsedFormula, data: Any) -> Self:
@@ -51,14 +51,23 @@ class Plan:
                 cautions.append(f"The response {parsed.response.text} was dropped as a predictor.")
             sides[dpar] = replace(side, terms=tuple(terms))
             bars += [(dpar, bar) for each in side.bars for bar in split_bar(each)]
-        for side in (*sides.values(), *(bar.effects for _, bar in bars)):
+        plan = cls(parsed, available, sides, tuple(bars))
+        for side in plan.all_sides():
             cautions += side.cautions
             _check_names(side, available, data)
-        return cls(parsed, available, sides, tuple(bars), tuple(cautions))
+        return replace(plan, cautions=tuple(cautions))
 
-    def columns(self) -> Columns:
+    def all_sides(self) -> tuple[Terms, ...]:
+        """The terms of each parameter, then those of each group term."""
+        return (*self.sides.values(), *(bar.effects for _, bar in self.bars))
+
+    def columns(self, data: Any) -> Columns:
         """Every column to take from the data that is fitted, which may lack the response."""
         everything = self.read(True, self.parsed.additions, self.sides, range(len(self.bars)))
+        if any(map(dots, self.parsed.sides.values())):
+            # A dot follows the order of the columns, which a saved fit must therefore keep.
+            in_order = {name: everything[name] for name in column_names(data) if name in everything}
+            everything = in_order | everything
         if self.available.issuperset(self.read(True, (), (), ())):
             return everything
         additions = self.additions_without_response()
@@ -88,10 +97,16 @@ class Plan:
             columns |= columns_read([self.parsed.additions["cens"].arguments["x"]], self.available)
         return columns
 
+    def predictor_names(self) -> set[str]:
+        """Each way to name a predictor: as written, in standard spelling, or by its columns."""
+        nodes = [node for side in self.all_sides() for term in side.terms for node in term]
+        spellings = {text for node in nodes for text in (node.span.text, node.text)}
+        return spellings | columns_read(nodes, self.available).keys()
+
     def response_problem(self, frame: pd.DataFrame, data: Any) -> BayesFormulaError | None:
         """Why the data can give only prior draws, if so."""
         for name, span in self.read(True, (), (), ()).items():
-            if name not in frame:
+            if name not in self.available:
                 # A response that nearly matches a spare column is a slip, not a prior-only design.
                 if any(_is_slip(name, other) for other in self.available if other not in frame):
                     raise unknown_column(name, data, span)
@@ -105,6 +120,12 @@ class Plan:
 
     def additions_without_response(self) -> list[str]:
         return [name for name in self.parsed.additions if name not in _ABOUT_THE_RESPONSE]
+
+
+def require_columns(variables: Iterable[Node], available: Container[str], data: Any) -> None:
+    for node in variables:
+        if node.kind == "name" and node.text != INTERCEPT and node.value not in available:
+            raise unknown_column(node.value, data, node.span)
 
 
 def _is_slip(name: str, column: str) -> bool:
@@ -126,10 +147,7 @@ def _variables(side: Terms) -> list[Node]:
 
 
 def _check_names(side: Terms, available: set[str], data: Any) -> None:
-    """A name that is only taken away must be a column too, or a slip would go unseen."""
-    for node in side.variables:
-        if node.kind == "name" and node.text != INTERCEPT and node.value not in available:
-            raise unknown_column(node.value, data, node.span)
+    require_columns((node for term in side.terms for node in term), available, data)
     is_shadowed = INTERCEPT in available and any(node.text == INTERCEPT for node in side.variables)
     if is_shadowed and not (as_frame(data, [INTERCEPT])[INTERCEPT] == 1).all():
         raise DataError("'Intercept' is a reserved word for a column of ones: rename the column.")
