@@ -29,11 +29,14 @@ COLLAPSED = [
     ("y ~ x + (1 | pair)", None, WIDE),
     ("y ~ x + (x | subject) + (a | item)", None, WIDE),
     ("y ~ a + (1 | school / subject) + (1 | item)", None, None),
+    ("y ~ x + (I(x + 5) | subject)", None, None),
+    ("y ~ x + (a + I(x - 4) + se | school)", None, None),
 ]
 ROWWISE = [
     ("hit | weights(w) ~ a", "bernoulli", None),
     ("hit ~ a + (1 | pair) + (1 | item)", "bernoulli", WIDE),
     ("count ~ x + offset(a) + (x | subject) + (1 | item)", "negbinomial", None),
+    ("count ~ x + (I(x - 5) | subject) + (se | item)", "poisson", None),
     ("count ~ a + (1 | school / subject)", "poisson", bf.prior("normal(0, 1)", lb=0)),
     ("rt ~ x + (x | subject) + (1 | item)", "shifted_lognormal", None),
     (["rt ~ 0 + factor(a) + (1 | subject)", "sigma ~ a", "ndt ~ 1"], "shifted_lognormal", None),

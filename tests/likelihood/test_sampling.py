@@ -7,7 +7,10 @@ import statsmodels.api as sm
 from scipy import stats
 
 import bayesformula as bf
+from bayesformula.engine.pointwise import Expression
+from bayesformula.engine.tape import Tape
 from bayesformula.fitting.request import specify
+from bayesformula.posterior.mode import find_mode
 from tests import peers
 from tests.likelihood.cases import Prepared, simulate
 
@@ -68,6 +71,53 @@ def test_eight_schools_agrees_with_quadrature():
     weights *= stats.norm.pdf(mean, 0, 5) * stats.cauchy.pdf(sd, 0, 5)
     expected = {"Intercept": moments(mean, weights), "sd_school__Intercept": moments(sd, weights)}
     peers.assert_agrees(fit, expected)
+
+
+def growth(mean, slope_sd):
+    """Forty people, each seen at eight times about a mean."""
+    rng, (person, visit) = np.random.default_rng(1), np.divmod(np.arange(320), 8)
+    own = rng.normal(size=40)[person] + rng.normal(0, slope_sd, 40)[person] * (visit - 3.5)
+    return pd.DataFrame({"id": person, "t": mean + visit - 3.5, "y": own + rng.normal(size=320)})
+
+
+@pytest.mark.filterwarnings("ignore:The prior and the data conflict")
+@pytest.mark.parametrize("slope_sd", [0.1, 0.6])
+def test_slopes_on_calendar_years_agree_with_quadrature(slope_sd):
+    """The prior makes two peaks, and each data set puts nearly all the mass on another."""
+    data = growth(2000, slope_sd)
+    with pytest.warns(bf.BayesFormulaWarning, match="where t is 0, far from its mean of 2000"):
+        fit = first_attempt("y ~ 0 + (t | id)", data, prior=bf.prior("constant(1)", "sigma"))
+
+    # Each person's mean and least-squares slope are sufficient, with variances 1/8 and 1/42.
+    y = data.y.to_numpy().reshape(40, 8)
+    means, slopes = y.mean(axis=1), y @ (np.arange(8) - 3.5) / 42
+    at_mean, slope, angle = np.meshgrid(
+        np.geomspace(0.5, 2, 40), np.geomspace(1e-6, 1.5, 600), np.arange(0.005, np.pi, 0.01)
+    )
+    across = at_mean * slope * np.cos(angle)
+    first, second = at_mean**2 + 1 / 8, slope**2 + 1 / 42
+    determinant = first * second - across**2
+    squares = second * (means @ means) + first * (slopes @ slopes) - 2 * across * (means @ slopes)
+    at_zero = np.sqrt(at_mean**2 - 2 * 2000 * across + (2000 * slope) ** 2)
+    logs = stats.t.logpdf([at_zero, slope], 3, 0, 2.5).sum(axis=0)
+    logs += np.log((at_mean / at_zero) ** 2 * at_mean * slope * np.sin(angle))
+    logs -= 20 * np.log(determinant) + squares / determinant / 2
+    weights = np.exp(logs - logs.max())
+    expected = {"sd_id__t": moments(slope, weights), "sd_id__Intercept": moments(at_zero, weights)}
+    peers.assert_agrees(fit, expected)
+
+
+def test_the_search_for_the_mode_is_not_lured_by_rounding_error():
+    tape = Tape(1)
+    tape.add(Expression(peak_with_a_false_plateau, vectorised=False), tape.inputs[0], [0.0])
+    mode = find_mode(tape.program(), np.array([[-5.0]]), np.ones(1), np.arange(1))
+    assert mode.point[0] == pytest.approx(0, abs=0.1)
+
+
+def peak_with_a_false_plateau(x, peak):
+    import pytensor.tensor as pt
+
+    return pt.switch(x > 20, 1e30, -pt.sqrt(1 + (x - peak) ** 2))
 
 
 def test_a_few_rows_agree_with_the_t_distribution():

@@ -1,14 +1,18 @@
 """A regression's likelihood, in whichever exact form is easiest to sample."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from bayesformula.posterior.model import Likelihood
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.likelihood.collapsed import CollapsedLikelihood
+from bayesformula.regression.likelihood.far_slopes import FarSlope
 from bayesformula.regression.likelihood.normal import NormalLikelihood, NormalResponse
 from bayesformula.regression.likelihood.propriety import Propriety
+from bayesformula.regression.likelihood.recentred import RecentredLikelihood
 from bayesformula.regression.likelihood.rowwise import RowwiseLikelihood
+from bayesformula.regression.structure import Structure
 
 if TYPE_CHECKING:
     from bayesformula.regression.model import RegressionModel
@@ -18,6 +22,13 @@ def build(model: "RegressionModel", priors: Sequence[Prior]) -> Likelihood:
     """Choose a likelihood, refusing data and priors that give no proper posterior."""
     structure, propriety = model.structure, Propriety(model.parameters, priors)
     propriety.require_levels(structure)
+    chosen = partial(_choose, priors=priors, propriety=propriety)
+    if slopes := [far for block in structure.groups if (far := FarSlope.of(block, priors))]:
+        return RecentredLikelihood(structure, slopes, priors, chosen)
+    return chosen(structure)
+
+
+def _choose(structure: Structure, priors: Sequence[Prior], propriety: Propriety) -> Likelihood:
     response = NormalResponse.of(structure)
     if response is None:
         return RowwiseLikelihood(structure, priors, propriety)

@@ -1,0 +1,72 @@
+"""A likelihood worked out with the predictors of far slopes centred, and carried over exactly."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayesformula.arrays import Floats
+from bayesformula.engine.tape import Slots, Tape
+from bayesformula.posterior.model import Likelihood, Start, Values
+from bayesformula.priors.resolved import Prior
+from bayesformula.regression.likelihood.far_slopes import FarSlope
+from bayesformula.regression.likelihood.piloted import evaluate
+from bayesformula.regression.structure import Structure
+
+
+class RecentredLikelihood(Likelihood):
+    """Wraps what ``build`` gives for the centred structure. Theta stays the model's own."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        slopes: Sequence[FarSlope],
+        priors: Sequence[Prior],
+        build: Callable[[Structure], Likelihood],
+    ) -> None:
+        centred = {
+            far.slope: replace(far.slope, values=far.slope.values - far.mean) for far in slopes
+        }
+        groups = tuple(
+            replace(block, columns=tuple(centred.get(column, column) for column in block.columns))
+            for block in structure.groups
+        )
+        self._slopes, self._inner = slopes, build(replace(structure, groups=groups))
+        self.tuning, guess = self._inner.tuning, self._inner.start().theta[0]
+        self.cautions = tuple(text for far in slopes for text in far.cautions(priors, guess))
+
+    def start(self) -> Start:
+        start = self._inner.start()
+        # The prior on the SD at zero can make a second peak, where the slopes hardly vary.
+        still = start.theta.copy()
+        for far in self._slopes:
+            still[:, far.slope.sd] = still[:, far.intercept.sd] / abs(far.mean)
+        return replace(start, theta=np.vstack([start.theta, still]))
+
+    def arrange(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
+        theta = self._inner.arrange(tape, theta, latent)
+        for far in self._slopes:
+            theta = far.uncentred(tape, theta)
+        return theta
+
+    def add_to(self, tape: Tape, theta: Slots, latent: Slots) -> None:
+        self._inner.add_to(tape, self._centred(tape, theta), latent)
+
+    def effects(self, theta: Floats, latent: Floats, rng: np.random.Generator) -> Values:
+        effects = self._inner.effects(evaluate(self._centred, theta), latent, rng)
+        for far in self._slopes:
+            effects = far.moved(effects, -1.0)
+        return effects
+
+    def latent(self, theta: Floats, effects: Values) -> Floats:
+        for far in self._slopes:
+            effects = far.moved(effects, 1.0)
+        return self._inner.latent(evaluate(self._centred, theta), effects)
+
+    def estimates(self) -> Mapping[int, tuple[float, float]]:
+        return self._inner.estimates()
+
+    def _centred(self, tape: Tape, theta: Slots) -> Slots:
+        for far in self._slopes:
+            theta = far.centred(tape, theta)
+        return theta
