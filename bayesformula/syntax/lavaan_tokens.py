@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 from bayesformula import limits
 from bayesformula.errors import LimitError, SpecificationError
@@ -52,22 +53,36 @@ def statements(text: str) -> list[list[Token]]:
             f"The model has {len(text):,} characters, past the limit of {limits.TEXT_LENGTH:,}."
         )
     source = _COMMENT.sub(lambda found: found[1] or "", text.translate(_LOOK_ALIKES))
-    found: list[list[Token]] = [[]]
-    depth, after_break = 0, False
-    for token in _tokens(source):
-        if token.kind == "end":
-            after_break = True
-            if token.text == ";":
-                found.append([])
+    found: list[list[Token]] = []
+    depth, operator, is_closed = 0, "", True
+    for is_end, run in groupby(_tokens(source), key=lambda token: token.kind == "end"):
+        line = list(run)
+        if is_end:
+            is_closed |= any(token.text == ";" for token in line)
             continue
-        if after_break and depth <= 0 and found[-1] and not (token.joins or found[-1][-1].joins):
+        if is_closed or not (depth > 0 or found[-1][-1].joins or _continues(line, operator)):
             found.append([])
-        after_break = False
-        depth += token.is_symbol("(") - token.is_symbol(")")
-        if depth > limits.NESTING:
-            raise LimitError(token.span.pointing(f"Brackets nest more than {limits.NESTING} deep."))
-        found[-1].append(token)
-    return [statement for statement in found if statement]
+            operator, is_closed = "", False
+        for token in line:
+            depth += token.is_symbol("(") - token.is_symbol(")")
+            if depth > limits.NESTING:
+                problem = f"Brackets nest more than {limits.NESTING} deep."
+                raise LimitError(token.span.pointing(problem))
+        found[-1] += line
+        operator = operator or _first_operator(line)
+    return found
+
+
+def _continues(line: Tokens, operator: str) -> bool:
+    """Whether a line belongs to the statement before it, which so far has ``operator``."""
+    if operator and line[0].is_symbol("-"):
+        # Only arithmetic subtracts, and a line with an operator of its own is a new constraint.
+        return "~" not in operator and not _first_operator(line)
+    return line[0].joins
+
+
+def _first_operator(tokens: Tokens) -> str:
+    return next((token.text for token in tokens if token.kind == "operator"), "")
 
 
 def _tokens(source: str) -> Iterator[Token]:

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import bayesformula as bf
 from bayesformula.syntax import arithmetic
 from bayesformula.syntax.lavaan import looks_like_sem, parse
+from bayesformula.syntax.lavaan_tokens import statements
 from bayesformula.syntax.lavaan_tree import PriorCommand, Relation
 from bayesformula.syntax.span import Span
 
@@ -30,6 +31,23 @@ def terms(text):
 )
 def test_layout_does_not_change_a_model(text):
     assert terms(text) == [("f", "=~", "a"), ("f", "=~", "b"), ("y", "~", "f")]
+
+
+@pytest.mark.parametrize(
+    ("wrapped", "meant"),
+    [
+        ("-a < b", "; -a < b"),
+        ("d := a\n - b", "; d := a - b"),
+        ("d := a\n -b > -1", "; d := a; -b > -1"),
+        ("a\n - b > 0", "; a - b > 0"),
+        ("z ~ x +\n -1*w", "; z ~ x + -1*w"),
+    ],
+)
+def test_a_leading_minus_continues_only_arithmetic(wrapped, meant):
+    def words(text):
+        return [[token.text for token in tokens] for tokens in statements(text)]
+
+    assert words(f"y ~ a*x + b*w\n{wrapped}") == words(f"y ~ a*x + b*w{meant}")
 
 
 def test_names_may_be_dotted_unicode_or_quoted():
@@ -104,6 +122,7 @@ def test_what_is_not_fitted_is_refused_by_name(text, name):
         ("f =~ a; a ~ f", "given twice"),
         ("f =~ a +\ng =~ b", "one operator"),
         ("f =~ a\n b", "no operator"),
+        ("y ~ 1\n -1*x", "no operator"),
         ("f =~ a b", "Join terms"),
         ("f =~ a + + b", "missing"),
         ("y ~ log(x)", "compute"),
