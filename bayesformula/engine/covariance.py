@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesformula.arrays import Floats, Integers
 from bayesformula.engine.kernel import Kernel, Pointer, floats, helper, integers, variable
-from bayesformula.engine.matrices import add_product, invert
+from bayesformula.engine.matrices import add_product, invert, transposed
 from bayesformula.engine.tape import Slots, Tape
 
 # A variable's variance, over its variance given all the others.
@@ -58,8 +58,7 @@ def add_gaps(tape: Tape, precision: Slots, coefficients: Slots, gaps: Sequence[G
     counts = [(len(each.absent), len(each.rows), each.nobs) for each in gaps]
     absent = np.concatenate([each.absent for each in gaps])
     rows = np.concatenate([each.rows for each in gaps])
-    by_regressor = Slots(coefficients.places.T)
-    arguments = precision, by_regressor, (size, regressors), counts, absent, rows
+    arguments = precision, transposed(coefficients), (size, regressors), counts, absent, rows
     tape.call(_gaps, *arguments, outputs=size * (size + 2))
 
 

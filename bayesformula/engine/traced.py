@@ -116,6 +116,8 @@ _RULES: dict[np.ufunc, Callable[..., Any]] = {
     np.logaddexp: lambda a, b: a + _apply(_SOFTPLUS, b - a),
     np.sign: lambda x: _apply(_SIGN, x),
     np.absolute: lambda x: x * np.sign(x),
+    np.maximum: lambda a, b: (a + b + abs(a - b)) / 2,
+    np.minimum: lambda a, b: (a + b - abs(a - b)) / 2,
     np.sin: lambda x: _apply(_SIN, x),
     np.cos: lambda x: np.sin(x + math.pi / 2),
     np.tan: lambda x: np.sin(x) / np.cos(x),

@@ -10,7 +10,7 @@ from bayesformula.arrays import Floats
 from bayesformula.errors import SpecificationError
 from bayesformula.fitting.base import FitBase
 from bayesformula.inference.predictions import Chosen
-from bayesformula.latent import fit_indices, predict, scores, standardize
+from bayesformula.latent import fit_indices, rows, scores, standardize
 from bayesformula.latent.model import LatentModel
 from bayesformula.latent.partable import entry_name
 from bayesformula.posterior.blas import one_blas_thread
@@ -97,7 +97,7 @@ class LatentMethods(FitBase):
         if kind not in ("mean", "sd", "draws"):
             raise SpecificationError(f'kind must be "mean", "sd" or "draws", not {kind!r}.')
         rng = Chosen.of(self._result, None, seed).rng
-        sample = predict.sample_for(model, newdata)
+        sample = rows.sample_for(model, newdata)
         index = model.data.index if newdata is None else sample.index
 
         def aligned(values: Floats) -> Floats:
@@ -150,10 +150,10 @@ class LatentMethods(FitBase):
 
 def _summarised(draws: Iterable[Floats], names: list[str], prob: float) -> pd.DataFrame:
     tails = [(1 - prob) / 2, (1 + prob) / 2]
-    rows = [
+    summaries = [
         [each.mean(), each.std(ddof=1), *np.quantile(each, tails)]
         if len(each) > 1
         else [each[0], np.nan, np.nan, np.nan]
         for each in draws
     ]
-    return pd.DataFrame(rows, index=names, columns=["estimate", "sd", "lower", "upper"])
+    return pd.DataFrame(summaries, index=names, columns=["estimate", "sd", "lower", "upper"])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesformula.arrays import Floats
+from bayesformula.arrays import Booleans, Floats
 from bayesformula.latent import statistics
 from bayesformula.latent.entries import Value
 from bayesformula.latent.moments import (
@@ -20,7 +20,7 @@ from bayesformula.latent.moments import (
 from bayesformula.latent.partable import ParameterTable
 from bayesformula.latent.shrinkage import ADDITIVE, DOUBLE_PARETO
 from bayesformula.latent.units import entry_unit
-from bayesformula.posterior.model import Values
+from bayesformula.posterior.model import Values, count_draws
 from bayesformula.priors.parameters import Address
 from bayesformula.priors.resolved import Prior
 
@@ -138,15 +138,31 @@ def _additive(moments: Moments, rng: np.random.Generator) -> Floats:
     variates = shrinkage.draw(rng, alpha, (len(rows), len(correlations)))
     added = np.zeros_like(correlations)
     added[:, rows, columns] = added[:, columns, rows] = (scale * variates).T
-    whiten = np.linalg.inv(np.linalg.cholesky(correlations))
-    reach = -np.linalg.eigvalsh(whiten @ added @ whiten.mT)[:, 0]
+    reach = _reach(correlations, added)
     return added * np.where(reach < 1, 1, _FURTHEST / np.maximum(reach, 1))[:, None, None]
+
+
+def _reach(correlations: Floats, added: Floats) -> Floats:
+    """The share of the way to a singular matrix that the additions go."""
+    whiten = np.linalg.inv(np.linalg.cholesky(correlations))
+    return -np.linalg.eigvalsh(whiten @ added @ whiten.mT)[:, 0]
+
+
+def are_scaled_down(table: ParameterTable, values: Values) -> Booleans:
+    """Which prior draws had their minor factors scaled down. The rest follow the fitted density."""
+    scaled = np.zeros(count_draws(values), dtype=bool)
+    for group in range(len(table.groups)) if table.minor_factors in ADDITIVE else ():
+        moments = Moments(table, values, group)
+        correlations, sds = _standardised(moments)
+        added = moments.minor / sds[:, :, None] / sds[:, None, :]
+        scaled |= np.abs(_reach(correlations, added) - _FURTHEST) < 1e-6
+    return scaled
 
 
 def _wishart(moments: Moments, rng: np.random.Generator) -> Floats:
     correlations = _standardised(moments)[0]
     freedom = degrees_of_freedom(moments.table, moments.values["rmse"])
-    root = np.linalg.cholesky(correlations) @ _bartlett(freedom, correlations.shape[1], rng)
+    root = np.linalg.cholesky(correlations) @ bartlett(freedom, correlations.shape[1], rng)
     return root @ root.mT / freedom[:, None, None] - correlations
 
 
@@ -156,11 +172,11 @@ def _inverse_wishart(
     correlations = _standardised(moments)[0]
     freedom = degrees_of_freedom(moments.table, moments.values["rmse"])
     scale = np.linalg.cholesky(freedom[:, None, None] * correlations + scatter)
-    root = np.linalg.solve(_bartlett(freedom + count, correlations.shape[1], rng), scale.mT)
+    root = np.linalg.solve(bartlett(freedom + count, correlations.shape[1], rng), scale.mT)
     return root.mT @ root - correlations
 
 
-def _bartlett(freedom: Floats, size: int, rng: np.random.Generator) -> Floats:
+def bartlett(freedom: Floats, size: int, rng: np.random.Generator) -> Floats:
     """Cholesky factors of Wishart matrices whose scale is the identity."""
     factors = np.tril(rng.standard_normal((len(freedom), size, size)), -1)
     diagonal = np.arange(size)

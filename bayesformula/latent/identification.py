@@ -13,7 +13,7 @@ from bayesformula.arrays import Booleans, Floats, Integers
 from bayesformula.errors import PriorError, listing
 from bayesformula.latent.moments import Moments, entry_values
 from bayesformula.latent.partable import Entry
-from bayesformula.latent.statistics import compress, own_kinship, root
+from bayesformula.latent.statistics import compress, equivalent_rows, own_kinship
 from bayesformula.latent.units import parameter_units, with_constants
 from bayesformula.priors.resolved import Prior
 
@@ -147,7 +147,7 @@ def _by_entry(model: "LatentModel", moments: Moments, entries: Sequence[Entry]) 
         yield from (changes * np.where(is_cluster, k, 1) for k in _multiples(model))
     # Taking the exogenous variables as centred changes no rank, and spares the conditioning.
     regressors = np.vstack(
-        [m[: table.meanstructure], root(group.covariance[width:, width:]) @ m[1:]]
+        [m[: table.meanstructure], equivalent_rows(group.covariance[width:, width:]) @ m[1:]]
     )
     if len(regressors):
         yield np.vstack([x * regressor for regressor in regressors])

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesformula.arrays import Booleans, Floats, Integers
-from bayesformula.errors import DataError, listing, warn
+from bayesformula.errors import BayesFormulaError, DataError, SpecificationError, listing, warn
 from bayesformula.latent import (
     casewise,
     constraints,
@@ -27,8 +27,10 @@ from bayesformula.latent.effects import named_values, prior_effects
 from bayesformula.latent.matrices import Covariance
 from bayesformula.latent.parameters import correlation_blocks, parameters_of
 from bayesformula.latent.roles import roles_of
+from bayesformula.latent.rows import aligned, axes_of, rows_of, sample_for
 from bayesformula.latent.scores import score_draws
 from bayesformula.latent.sem import SEM
+from bayesformula.latent.summaries import summaries_of, summary_sample
 from bayesformula.latent.written_priors import with_written, written_rows
 from bayesformula.posterior.model import Axes, Likelihood, Model, Section, Values
 from bayesformula.priors.resolved import Prior
@@ -54,13 +56,14 @@ class LatentModel(Model):
 
     def __init__(self, sem: SEM, data: Any) -> None:
         self.sem, self.roles = sem, roles_of(sem.parsed)
-        self._summaries = prepare.summaries_of(data)
+        self._summaries = summaries_of(data)
         data_notes: tuple[str, ...] = ()
+        self._no_responses: BayesFormulaError | None = None
         if self._summaries is None:
-            self.data = prepare.read_columns(sem, self.roles, data)
+            self.data, self._no_responses = prepare.read_columns(sem, self.roles, data)
             self.sample, data_notes = prepare.row_sample(sem, self.roles, self.data)
         else:
-            self.sample = prepare.summary_sample(sem, self.roles, self._summaries)
+            self.sample = summary_sample(sem, self.roles, self._summaries)
             names = list(self.roles.observed)
             matrices = [each.matrix.loc[names, names] for each in self._summaries.values()]
             self.data = pd.concat(matrices, ignore_index=True)
@@ -72,6 +75,11 @@ class LatentModel(Model):
         self.scales = scales.variable_scales(built.table, self.sample)
         self._written, prior_notes = written_rows(self, built.priors)
         self.notes = (*data_notes, *reporting.notes(built.table), *prior_notes)
+
+    @property
+    def has_responses(self) -> bool:
+        """False for data that can give only prior draws."""
+        return self._no_responses is None
 
     @cached_property
     def intercept_reach(self) -> Floats:
@@ -115,11 +123,12 @@ class LatentModel(Model):
 
     def with_observed(self, responses: Floats) -> Self:
         model, names = copy(self), list(self.partable.endogenous)
-        values = np.where(np.isnan(self.observed()[0]), np.nan, responses)
+        values = np.where(np.isnan(self.observed()[0]) & self.has_responses, np.nan, responses)
+        model._no_responses = None
         model.data = self.data.astype(dict.fromkeys(self.data.columns.intersection(names), float))
         for name, column in zip(names, values.T, strict=True):
             model.data.iloc[self.sample.kept, list(self.data).index(name)] = column
-        rows, codes = predict.rows_of(self.sample)
+        rows, codes = rows_of(self.sample)
         rows[:, : len(names)] = values
         groups = prepare.split_groups(rows, self.partable.groups, codes)
         model.sample = replace(self.sample, groups=groups)
@@ -143,6 +152,7 @@ class LatentModel(Model):
     def likelihood(self, priors: Sequence[Prior]) -> Likelihood:
         from bayesformula.latent import likelihood
 
+        self._require_responses()
         return likelihood.build(self, priors)
 
     def prior_effects(
@@ -183,31 +193,43 @@ class LatentModel(Model):
         return reporting.cautions(self.partable, values)
 
     def observed(self, data: Any = None) -> tuple[Floats, Axes]:
-        sample = predict.sample_for(self, data)
-        responses = predict.rows_of(sample)[0][:, : len(self.partable.endogenous)]
-        return responses, predict.axes_of(self, sample)
+        sample = sample_for(self, data)
+        responses = rows_of(sample)[0][:, : len(self.partable.endogenous)]
+        return responses, axes_of(self, sample)
 
     def predict(
         self, values: Values, data: Any, rng: np.random.Generator, **options: Any
     ) -> tuple[Floats, Axes]:
-        predict.refuse_options(options)
-        sample = predict.sample_for(self, data, needs_responses=False)
-        return predict.simulate_rows(self, values, sample, rng), predict.axes_of(self, sample)
+        _refuse_options(options)
+        sample = sample_for(self, data, needs_responses=False)
+        return predict.simulate_rows(self, values, sample, rng), axes_of(self, sample)
 
     def epred(self, values: Values, data: Any, dpar: str | None) -> tuple[Floats, Axes]:
         """The endogenous variables' means in each draw, given each row's exogenous values."""
-        predict.refuse_options({} if dpar is None else {"dpar": dpar})
-        sample = predict.sample_for(self, data, needs_responses=False)
-        return predict.expected_rows(self, values, sample), predict.axes_of(self, sample)
+        _refuse_options({} if dpar is None else {"dpar": dpar})
+        sample = sample_for(self, data, needs_responses=False)
+        return predict.expected_rows(self, values, sample), axes_of(self, sample)
 
     def log_lik(self, values: Values, data: Any = None, **options: Any) -> Iterator[Floats]:
-        predict.refuse_options(options)
+        _refuse_options(options)
         if data is None:
+            self._require_responses()
             return casewise.log_lik(self, values)
-        sample = predict.sample_for(self, data)
-        return predict.aligned(casewise.log_lik(self, values, sample), sample)
+        sample = sample_for(self, data)
+        return aligned(casewise.log_lik(self, values, sample), sample)
 
-    def add_to_pymc(self, priors: Sequence[Prior], theta: Sequence[Any]) -> None:
+    def add_to_pymc(
+        self, priors: Sequence[Prior], theta: Sequence[Any], *, observed: bool = True
+    ) -> None:
         from bayesformula.latent.pymc_model import add_to_pymc
 
-        add_to_pymc(self, priors, theta)
+        add_to_pymc(self, priors, theta, observed=observed and self.has_responses)
+
+    def _require_responses(self) -> None:
+        if self._no_responses is not None:
+            raise copy(self._no_responses)
+
+
+def _refuse_options(options: Mapping[str, Any]) -> None:
+    if options:
+        raise SpecificationError(f"{listing(options)} applies to regressions, not to an SEM.")

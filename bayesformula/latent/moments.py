@@ -210,3 +210,14 @@ class Moments:
 
 def _draws_first(array: Floats) -> Floats:
     return np.moveaxis(array, -1, 0)
+
+
+def lower_roots(covariances: Floats) -> Floats:
+    """Cholesky factors of covariance matrices that may be singular. Overflowed ones give NaN."""
+    sds = np.sqrt(np.einsum("...ii->...i", covariances))[..., None]
+    units = np.where(sds > 0, sds, 1.0)
+    correlations = covariances / units / units.mT
+    is_finite = np.isfinite(correlations).all(axis=(-2, -1), keepdims=True)
+    identity = np.eye(covariances.shape[-1])
+    factors = np.linalg.cholesky(np.where(is_finite, correlations, identity) + 1e-9 * identity)
+    return np.where(is_finite, sds * factors, np.nan)

@@ -189,22 +189,28 @@ class ParameterTable:
         return labelled
 
     @cached_property
+    def outcomes(self) -> frozenset[tuple[int, str]]:
+        """Each variable that a loading or path acts on, with its group first."""
+        return frozenset(
+            (e.group, e.outcome) for e in self.entries if e.is_directed and not e.is_zero
+        )
+
+    @cached_property
     def r_squared(self) -> Mapping[str, Entry]:
         """The residual variance of each variable that has one and a predictor, by column name."""
-        outcomes = {(e.group, e.outcome) for e in self.entries if e.is_directed and not e.is_zero}
         return {
             f"r2_{entry.lhs}{group_suffix(entry.group)}": entry
             for entry in self.entries
             if entry.op == "~~" and entry.is_variance and not entry.is_zero
-            if (entry.group, entry.lhs) in outcomes
+            if (entry.group, entry.lhs) in self.outcomes
         }
 
-    def labelled_values(self, values: Mapping[str, Any], library: Any = np) -> dict[str, Any]:
+    def labelled_values(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """The entries' values by name, with every label and ``:=`` quantity added."""
         known = dict(values) | {
             label: values.get(entry.name, np.float64(entry.value))
             for label, entry in self.labels.items()
         }
         for name, expression in self.definitions.items():
-            known[name] = arithmetic.evaluate(expression, known, library)
+            known[name] = arithmetic.evaluate(expression, known)
         return known

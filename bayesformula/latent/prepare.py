@@ -1,37 +1,32 @@
-"""From the caller's table or summary to a checked sample."""
+"""From the caller's table to a checked sample."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from bayesformula import frames
 from bayesformula.arrays import Booleans, Floats, Integers
-from bayesformula.errors import DataError, SpecificationError, UnsupportedError, listing, warn
+from bayesformula.errors import (
+    BayesFormulaError,
+    DataError,
+    SpecificationError,
+    UnsupportedError,
+    listing,
+    warn,
+)
+from bayesformula.latent.data_checks import check_factor_names, check_group, check_sizes
 from bayesformula.latent.kinship import matched_kinship
-from bayesformula.latent.matrices import Covariance
 from bayesformula.latent.roles import Roles
 from bayesformula.latent.sample import Clusters, GroupSample, Pattern, Sample, patterns_of
 from bayesformula.latent.sem import SEM, WISHART_METHODS
+from bayesformula.latent.summaries import summaries_of
+from bayesformula.regression.design.plan import _is_slip
 from bayesformula.syntax.lavaan_commands import ORDINAL
 from bayesformula.syntax.lavaan_tree import Relation, Syntax
-
-_NO_ROWS = np.zeros(0, dtype=np.int64)
-_SINGULAR = 1e-10
-# Products of variances, and of their ratios, must stay within floating point.
-_SIZES = 1e-30, 1e30
-
-
-def summaries_of(data: Any) -> dict[str, Covariance] | None:
-    """Summary data by group, or None if ``data`` holds rows."""
-    if isinstance(data, Covariance):
-        return {"": data}
-    if isinstance(data, Mapping) and any(isinstance(part, Covariance) for part in data.values()):
-        if not all(isinstance(part, Covariance) for part in data.values()):
-            raise DataError("Give a Covariance for every group, or one data frame for all.")
-        return {frames.label(group): part for group, part in data.items()}
-    return None
 
 
 def labels_among_columns(syntax: Syntax, data: Any) -> list[str]:
@@ -49,22 +44,41 @@ def labels_among_columns(syntax: Syntax, data: Any) -> list[str]:
     return [label for label in dict.fromkeys(labels) if label in columns]
 
 
-def read_columns(sem: SEM, roles: Roles, data: Any) -> pd.DataFrame:
-    """The columns that the model reads."""
-    _check_factor_names(roles, data)
+def read_columns(
+    sem: SEM, roles: Roles, data: Any
+) -> tuple[pd.DataFrame, BayesFormulaError | None]:
+    """The columns that the model reads, and why they can give only prior draws, if so.
+
+    That is when the data has none of the endogenous variables, which are then columns of NaN.
+    """
+    check_factor_names(roles, data)
     splitting = [column for column in (sem.group, sem.cluster) if column is not None]
     for column in splitting:
         if column in roles.columns:
             raise SpecificationError(
                 f"{column!r} splits the rows, so it cannot also be a variable of the model."
             )
-    frame = frames.as_frame(data, roles.columns | dict.fromkeys(splitting))
-    if _is_covariance_matrix(frame, frames.column_names(data)):
+    wanted, available = roles.columns | dict.fromkeys(splitting), frames.column_names(data)
+    responses = list(dict.fromkeys(part for name in roles.endogenous for part in roles.parts(name)))
+    spare = [column for column in available if column not in wanted]
+    if set(responses).isdisjoint(available) and not any(
+        _is_slip(name, column) for name in responses for column in spare
+    ):
+        frame = frames.as_frame(data, {k: span for k, span in wanted.items() if k not in responses})
+        problem = frames.unknown_column(responses[0], data, wanted[responses[0]])
+        return frame.reindex(columns=list(wanted)), problem
+    frame = frames.as_frame(data, wanted)
+    if all(frame[name].isna().all() for name in responses):
+        return frame, DataError(
+            f"No rows are left: {listing(responses)} are missing in all {len(frame)}. "
+            "Without them, only sample_prior='only' can be fitted."
+        )
+    if _is_covariance_matrix(frame, available):
         raise DataError(
             "The data is a covariance or correlation matrix, not a row for each case. Pass "
             "bf.Covariance(matrix, nobs), with the number of cases behind it."
         )
-    return frame
+    return frame, None
 
 
 def _is_covariance_matrix(frame: pd.DataFrame, all_columns: list[str]) -> bool:
@@ -79,18 +93,6 @@ def _is_covariance_matrix(frame: pd.DataFrame, all_columns: list[str]) -> bool:
         return False
     block = frame.iloc[places].to_numpy()
     return bool(block.dtype.kind == "f" and (block == block.T).all())
-
-
-def _check_factor_names(roles: Roles, data: Any) -> None:
-    columns = set(frames.column_names(data))
-    for factor in roles.latent:
-        if factor in columns:
-            raise SpecificationError(
-                roles.spans[factor].pointing(
-                    f"The factor {factor!r} has the same name as a column of the data.",
-                    "Rename one of them. If you meant the column, write ~ in place of =~.",
-                )
-            )
 
 
 def observed_values(roles: Roles, frame: pd.DataFrame, names: Sequence[str]) -> Floats:
@@ -122,30 +124,25 @@ def row_sample(sem: SEM, roles: Roles, frame: pd.DataFrame) -> tuple[Sample, tup
     """The usable rows, with notes on those that are incomplete or left out."""
     names = roles.endogenous + roles.exogenous
     values = observed_values(roles, frame, names)
-    kept, notes = _usable(sem, roles, frame, values)
-    _check_sizes(np.fmax(np.fmax.reduce(values), -np.fmin.reduce(values)), names)
+    unseen = len(roles.endogenous) if np.isnan(values[:, : len(roles.endogenous)]).all() else 0
+    kept, notes = _design_rows(sem, roles, frame) if unseen else _usable(sem, roles, frame, values)
+    check_sizes(np.fmax(np.fmax.reduce(values), -np.fmin.reduce(values)), names)
     labels: tuple[str, ...] = ("",)
     codes = np.zeros(len(frame), dtype=np.int64)
     if sem.group is not None:
         labels, codes = _levels(frame[sem.group], kept)
         if len(labels) < 2:
             raise DataError(f"{sem.group!r} has the one value {labels[0]!r}. Leave out group=.")
-    groups = split_groups(values if kept.all() else values[kept], labels, codes[kept])
-    for group in groups:
-        _check_group(group, names)
+    groups = split_groups((values if kept.all() else values[kept])[:, unseen:], labels, codes[kept])
+    for group in groups if len(names) > unseen else ():
+        check_group(group, names[unseen:])
+    if unseen:
+        groups = tuple(_with_unseen(group, unseen) for group in groups)
     clusters = None if sem.cluster is None else clusters_of(sem, frame[sem.cluster], kept)
     if clusters:
         _check_clusters(clusters)
     places = np.flatnonzero(kept)
     return Sample(groups=groups, index=frame.index[places], kept=places, clusters=clusters), notes
-
-
-def _check_sizes(sizes: Floats, names: Sequence[str]) -> None:
-    if (extreme := (sizes > _SIZES[1]) | ((sizes > 0) & (sizes < _SIZES[0]))).any():
-        raise DataError(
-            "The values of these variables are too large or too small to compute with: "
-            f"{listing(np.array(names)[extreme])}. Change their units."
-        )
 
 
 def split_groups(values: Floats, labels: Sequence[str], codes: Integers) -> tuple[GroupSample, ...]:
@@ -162,14 +159,39 @@ def split_groups(values: Floats, labels: Sequence[str], codes: Integers) -> tupl
     return tuple(groups)
 
 
+def _with_unseen(group: GroupSample, count: int) -> GroupSample:
+    """Put endogenous variables that have no values first, with means of 0 and SDs of 1."""
+    assert group.values is not None
+    width, variance = count + group.width, 1 - 1 / max(group.nobs, 2)
+    covariance = block_diag(variance * np.eye(count), group.covariance)
+    means = np.pad(group.means, (count, 0))
+    pattern = Pattern(np.arange(width), group.nobs, means, covariance, np.arange(group.nobs))
+    values = np.pad(group.values, ((0, 0), (count, 0)), constant_values=np.nan)
+    return replace(group, width=width, values=values, patterns=(pattern,))
+
+
+def _needed(sem: SEM, roles: Roles) -> set[str]:
+    """The columns that no row can do without."""
+    needed = {part for name in roles.exogenous for part in roles.parts(name)}
+    return needed | {column for column in (sem.group, sem.cluster) if column is not None}
+
+
+def _design_rows(sem: SEM, roles: Roles, frame: pd.DataFrame) -> tuple[Booleans, tuple[str, ...]]:
+    kept, notes = frames.complete_rows(frame, _needed(sem, roles))
+    frames.require_rows(kept, notes)
+    return kept, (
+        *notes,
+        f"The data has no values of {listing(roles.endogenous)}, so only the prior can be drawn. "
+        "The defaults take them to have means of 0 and SDs of 1.",
+    )
+
+
 def _usable(
     sem: SEM, roles: Roles, frame: pd.DataFrame, values: Floats
 ) -> tuple[Booleans, tuple[str, ...]]:
     absent = np.isnan(values[:, : len(roles.endogenous)])
-    needed = [part for name in roles.exogenous for part in roles.parts(name)]
-    needed += [column for column in (sem.group, sem.cluster) if column is not None]
-    required = frame if sem.missing == "listwise" else frame[list(dict.fromkeys(needed))]
-    kept, notes = frames.complete_rows(required)
+    required = None if sem.missing == "listwise" else _needed(sem, roles)
+    kept, notes = frames.complete_rows(frame, required)
     if (empty := kept & absent.all(axis=1)).any():
         notes += (f"Dropped {frames.rows_phrase(frame.index, empty)} with no endogenous value.",)
         kept = kept & ~empty
@@ -221,65 +243,4 @@ def _check_clusters(clusters: Clusters) -> None:
         raise DataError(
             f"Every row has its own {name!r}, so the cluster effects cannot be told from the "
             "residuals. Give kinship=, or leave out cluster=."
-        )
-
-
-def summary_sample(sem: SEM, roles: Roles, summaries: Mapping[str, Covariance]) -> Sample:
-    if sem.cluster is not None:
-        raise DataError("cluster= needs the rows themselves, not a Covariance.")
-    if (sem.group is None) != (len(summaries) == 1):
-        raise DataError(
-            "For several groups, give both group= and a dict with a Covariance for each. "
-            "For one, give neither."
-        )
-    if len({summary.means is None for summary in summaries.values()}) > 1:
-        raise DataError("Only some groups' Covariance have means. Give them for all or for none.")
-    names = list(roles.endogenous + roles.exogenous)
-    groups = []
-    for label, summary in summaries.items():
-        _check_factor_names(roles, summary.matrix)
-        frames.as_frame(summary.matrix, {name: roles.spans[name] for name in names})
-        matrix = summary.matrix.loc[names, names].to_numpy() * (1 - 1 / summary.nobs)
-        means = np.zeros(len(names)) if summary.means is None else summary.means[names].to_numpy()
-        _check_sizes(np.sqrt(np.abs(np.diag(matrix))), names)
-        pattern = Pattern(np.arange(len(names)), summary.nobs, means, matrix, _NO_ROWS)
-        group = GroupSample(
-            label=label if sem.group else "",
-            width=len(names),
-            values=None,
-            places=_NO_ROWS,
-            patterns=(pattern,),
-        )
-        _check_group(group, names)
-        groups.append(group)
-    return Sample(groups=tuple(groups), index=pd.Index([]), kept=_NO_ROWS)
-
-
-def _check_group(group: GroupSample, names: Sequence[str]) -> None:
-    where = f" in group {group.label!r}" if group.label else ""
-    if group.nobs < 2:
-        raise DataError(f"There is only one row{where}. Variances need more.")
-    if group.values is None:
-        varies = np.diag(group.covariance) > 0
-    else:
-        varies = np.fmax.reduce(group.values) > np.fmin.reduce(group.values)
-    if not varies.all():
-        raise DataError(
-            f"These variables are constant or missing throughout{where}: "
-            f"{listing(np.array(names)[~varies])}. Take them out of the model."
-        )
-    pattern = max(group.patterns, key=lambda each: each.nobs * (len(each.present) == group.width))
-    spreads = np.sqrt(np.diag(pattern.covariance))
-    # Few complete rows are dependent by chance, and the incomplete ones may tell otherwise.
-    enough = group.width if group.is_complete else 10 * group.width
-    if len(pattern.present) < group.width or not spreads.all():
-        return
-    eigenvalues, vectors = np.linalg.eigh(pattern.covariance / np.outer(spreads, spreads))
-    involved = listing(np.array(names)[np.abs(vectors[:, 0]) > 0.01])
-    if eigenvalues[0] < -_SINGULAR:
-        raise DataError(f"The covariance matrix{where} is not positive definite. Check {involved}.")
-    if eigenvalues[0] < _SINGULAR and pattern.nobs > enough:
-        raise DataError(
-            f"One of these variables is an exact linear function of the others{where}: {involved}. "
-            "Take it out of the model."
         )

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from bayesformula.latent.model import LatentModel
 
 
-def add_to_pymc(model: "LatentModel", priors: Sequence[Prior], theta: Sequence[Any]) -> None:
-    """Add to the model in context. The likelihood is one potential for each group."""
+def add_to_pymc(
+    model: "LatentModel", priors: Sequence[Prior], theta: Sequence[Any], *, observed: bool
+) -> None:
+    """Add to the model in context. If ``observed``, each group's likelihood is one potential."""
     import pymc as pm
 
     table = model.partable
@@ -36,6 +38,10 @@ def add_to_pymc(model: "LatentModel", priors: Sequence[Prior], theta: Sequence[A
         inputs = _matrix(net.inputs, (net.size, 1 + len(table.exogenous)))
         coefficients = (totals @ inputs)[:, first:]
         patterns = statistics.reduced_patterns(table, group)
+        if table.minor_factors in (*ADDITIVE, "ww"):
+            covariance = _with_minor_factors(table, covariance, hyperparameters, suffix)
+        if not observed:
+            continue
         if model.sample.clusters:
             assert group.values is not None
             rows = statistics.with_regressors(table, group.values, 1.0)
@@ -47,8 +53,6 @@ def add_to_pymc(model: "LatentModel", priors: Sequence[Prior], theta: Sequence[A
             residuals = _residuals(table, patterns[0].rows, coefficients)
             density = _wu_browne(residuals, patterns[0].count, covariance, freedom, width)
         else:
-            if table.minor_factors:
-                covariance = _with_minor_factors(table, covariance, hyperparameters, suffix)
             density = sum(_normal(table, each, coefficients, covariance) for each in patterns)
         pm.Potential(f"likelihood{suffix}", density)
 

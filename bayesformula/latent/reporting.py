@@ -37,10 +37,6 @@ _TITLES = {
 def heading(model: "LatentModel") -> dict[str, str]:
     table, sample = model.partable, model.sample
     lines = (line.strip() for line in model.sem.syntax.splitlines())
-    options = (
-        f"{name}={'given' if name == 'kinship' else repr(value)}"
-        for name, value in model.sem.options().items()
-    )
     rows = f"{sample.nobs} rows" + ("" if sample.has_rows else ", as a covariance matrix")
     if clusters := sample.clusters:
         rows += f" in {len(clusters.labels)} clusters"
@@ -51,7 +47,7 @@ def heading(model: "LatentModel") -> dict[str, str]:
     )
     found = {
         "Model": "\n".join(filter(None, lines)),
-        "Options": ", ".join(options),
+        "Options": ", ".join(model.sem.written_options()),
         "Data": rows,
         "Groups": listing(groups),
         "Conditioned on": listing(table.exogenous),

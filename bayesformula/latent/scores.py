@@ -7,8 +7,8 @@ import numpy as np
 
 from bayesformula.arrays import Floats, Integers
 from bayesformula.errors import check_array_size
-from bayesformula.latent.moments import Moments, pieces
-from bayesformula.latent.predict import affordable, root
+from bayesformula.latent.moments import Moments, lower_roots, pieces
+from bayesformula.latent.predict import affordable
 from bayesformula.latent.sample import Sample
 from bayesformula.latent.statistics import own_kinship
 from bayesformula.posterior.model import Values, count_draws
@@ -40,7 +40,7 @@ def score_draws(
     scores = np.empty(shape)
     for places, rows, weights, covariances in _regressions(model, values, sample):
         noise = rng.standard_normal((shape[0], len(rows), shape[2]))
-        scores[:, places] = rows @ weights.mT + noise @ root(covariances).mT
+        scores[:, places] = rows @ weights.mT + noise @ lower_roots(covariances).mT
     return scores
 
 

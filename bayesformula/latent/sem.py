@@ -149,12 +149,15 @@ class SEM:
             options["kinship"] = pd.DataFrame(**kinship, index=kinship["columns"])
         return cls(**options)
 
-    def __repr__(self) -> str:
-        options = (
+    def written_options(self) -> list[str]:
+        """The options that differ from their defaults, as keyword arguments."""
+        return [
             f"{name}={'...' if name == 'kinship' else repr(value)}"
             for name, value in self.options().items()
-        )
-        return f"SEM({', '.join([repr(self.syntax), *options])})"
+        ]
+
+    def __repr__(self) -> str:
+        return f"SEM({', '.join([repr(self.syntax), *self.written_options()])})"
 
     def _check_groups(self) -> None:
         for name in ("group", "cluster"):

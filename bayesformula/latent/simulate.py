@@ -8,7 +8,7 @@ import pandas as pd
 from bayesformula.errors import SpecificationError, UnsupportedError, check_array_size, listing
 from bayesformula.latent.drafts import drafts_of
 from bayesformula.latent.equalities import definitions_of, equate
-from bayesformula.latent.predict import root
+from bayesformula.latent.moments import lower_roots
 from bayesformula.latent.roles import roles_of
 from bayesformula.latent.sem import SEM
 from bayesformula.posterior.settings import check_count
@@ -66,7 +66,7 @@ def simulate(syntax: str, n: int, *, seed: int | None = None) -> pd.DataFrame:
             first, second = index[entry.lhs], index[entry.rhs]
             residuals[first, second] = residuals[second, first] = entry.value
     try:
-        factor = root(residuals)
+        factor = lower_roots(residuals)
         effects = np.linalg.inv(system)[: len(roles.observed)]
     except np.linalg.LinAlgError:
         factor = effects = np.zeros_like(residuals)

@@ -23,11 +23,19 @@ def total_variances(model: "LatentModel", values: Values) -> Floats:
             groups = range(len(table.groups))
             parts.append(np.stack([Moments(table, piece, group).variances.T for group in groups]))
     variances = np.concatenate(parts, axis=2)
-    for entry in table.entries:
-        if entry.op == "~RF~" and entry.is_variance:
-            added = own_kinship(model.sample.clusters) * values.get(entry.name, entry.value)
-            variances[entry.group, table.index[entry.lhs]] += added
+    for name, added in _cluster_variances(model, values).items():
+        variances[:, table.index[name]] += added
     return variances
+
+
+def _cluster_variances(model: "LatentModel", values: Values) -> Values:
+    """What the cluster effects add to each variable's variance."""
+    weight = np.float64(own_kinship(model.sample.clusters))
+    return {
+        entry.lhs: weight * values.get(entry.name, np.array(entry.value))
+        for entry in model.partable.entries
+        if entry.op == "~RF~" and entry.is_variance
+    }
 
 
 def r_squared(model: "LatentModel", values: Values) -> dict[str, Floats]:
@@ -35,12 +43,7 @@ def r_squared(model: "LatentModel", values: Values) -> dict[str, Floats]:
     table = model.partable
     if not table.r_squared:
         return {}
-    variances = total_variances(model, values)
-    clustered = {
-        entry.lhs: own_kinship(model.sample.clusters) * values.get(entry.name, entry.value)
-        for entry in table.entries
-        if entry.op == "~RF~" and entry.is_variance
-    }
+    variances, clustered = total_variances(model, values), _cluster_variances(model, values)
     shares = {}
     with np.errstate(all="ignore"):
         for name, entry in table.r_squared.items():
@@ -64,7 +67,6 @@ def standardized(model: "LatentModel", values: Values) -> dict[str, Floats]:
     """
     table = model.partable
     spreads = {(e.group, e.op, e.lhs): e for e in table.entries if e.is_variance}
-    outcomes = {(e.group, e.outcome) for e in table.entries if e.is_directed and not e.is_zero}
     weight = own_kinship(model.sample.clusters)
     found = {}
     with np.errstate(all="ignore"):
@@ -82,7 +84,7 @@ def standardized(model: "LatentModel", values: Values) -> dict[str, Floats]:
                 found[entry.name] = value / np.sqrt(first * second * np.ones(len(scale)))
             elif entry.op == "~1":
                 found[entry.name] = value / scale
-            elif not entry.is_constant or (entry.group, entry.lhs) in outcomes or entry.label:
+            elif not entry.is_constant or (entry.group, entry.lhs) in table.outcomes or entry.label:
                 found[entry.name] = value * (weight if entry.op == "~RF~" else 1.0) / scale**2
     others = (*table.r_squared, *table.hyperparameters)
     return found | labelled(table, found) | {n: values[n] for n in others if n in values}

@@ -60,11 +60,11 @@ def _reduce(table: ParameterTable, group: GroupSample, pattern: Pattern) -> Redu
     values = np.zeros((1 + len(pattern.present), group.width))
     values[0] = weight * group.means * table.meanstructure
     values[0, pattern.present] = weight * pattern.means * table.meanstructure
-    values[1:, pattern.present] = weight * root(pattern.covariance)
+    values[1:, pattern.present] = weight * equivalent_rows(pattern.covariance)
     return Reduced(count, with_regressors(table, values, weight * np.eye(len(values))[0]), absent)
 
 
-def root(covariance: Floats) -> Floats:
+def equivalent_rows(covariance: Floats) -> Floats:
     """Rows whose cross-products are ``covariance``, even if it is singular or badly scaled."""
     sds = np.sqrt(np.diag(covariance))
     units = np.where(sds > 0, sds, 1.0)

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import bayesformula as bf
+from bayesformula.latent.effects import are_scaled_down
 
 THREE = "f =~ x1 + x2 + x3; g =~ x4 + x5 + x6; h =~ x7 + x8 + x9"
 FULL = f"{THREE}; x1 ~~ x4; ageyr ~ f; f ~ 0*1"
@@ -177,3 +178,16 @@ def test_prior_draws_follow_the_minor_and_cross_rows(hs, method):
     draws = bf.fit(sem, hs, prior=stated, sample_prior="only", seed=1, progress=False).draws()
     assert stats.kstest(draws["rmse"], stats.beta(2, 10).cdf).pvalue > 0.001
     assert stats.kstest(draws["cross_scale"], stats.expon(scale=0.2).cdf).pvalue > 0.001
+
+
+def test_minor_factors_are_scaled_down_only_where_they_leave_no_covariance(hs):
+    sem = bf.SEM("x1 ~~ 0.6*x2; x1 ~~ 1*x1; x2 ~~ 1*x2", minor_factors="normal")
+    stated = bf.prior("constant(0.5)", class_="minor", coef="rmse")
+    result = bf.fit(sem, hs, prior=stated, sample_prior="only", seed=1)._result
+    valid = stats.truncnorm(-1.6 / 0.5, 0.4 / 0.5, scale=0.5)
+    share = stats.norm.cdf(0.4 / 0.5) - stats.norm.cdf(-1.6 / 0.5)
+
+    kept = ~are_scaled_down(result.model.partable, result.draws.values)
+
+    assert stats.binomtest(kept.sum(), len(kept), share).pvalue > 0.001
+    assert stats.kstest(result.draws.values["minor_residual"][kept, 0], valid.cdf).pvalue > 0.001

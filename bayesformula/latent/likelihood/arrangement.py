@@ -29,7 +29,13 @@ _SOFTNESS = 0.4
 
 
 class Arrangement:
-    """The steps that a model's parameters and priors allow, in order."""
+    """The steps that a model's parameters and priors allow, in order.
+
+    Attributes
+    ----------
+    walls
+        The inequalities that no step meets.
+    """
 
     def __init__(
         self, model: "LatentModel", priors: Sequence[Prior], guess: Floats, spread: Floats
@@ -41,11 +47,15 @@ class Arrangement:
         standardised = Standardised(Layout(table, priors, taken), softness)
         flips = [_Flip(marker) for marker in table.markers if _can_flip(table, priors, marker)]
         handled = taken | standardised.positions | {flip.marker.position for flip in flips}
+        met = pivots(model, priors, involved, guess, spread)
+        self.walls = [
+            each for each in table.inequalities if all(each is not p.inequality for p in met)
+        ]
         self._steps: list[Step] = [
             *bounded_steps(model, priors, handled, softness),
             *flips,
             *sparse_correlations(model, priors, taken),
-            *pivots(model, priors, involved, guess, spread),
+            *met,
             standardised,
             *([Means.of(model, priors, taken)] if table.meanstructure else []),
         ]

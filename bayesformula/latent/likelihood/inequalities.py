@@ -2,7 +2,8 @@
 
 An inequality that is linear in one parameter, given the others, bounds that *pivot* on one side.
 A softplus keeps the pivot there: it is the identity far from the bound, so an inactive inequality
-costs nothing. Inequalities that find no pivot of their own stay as walls.
+costs nothing. Inequalities that find no pivot of their own stay as walls, which the
+sampler meets as ramps.
 """
 
 from collections import Counter
@@ -180,3 +181,14 @@ def _candidates(
                 found.append(pivot)
         candidates[k] = sorted(found, key=cost)
     return candidates
+
+
+def rough_sd(
+    table: ParameterTable, priors: Sequence[Prior], wall: Inequality, guess: Floats, spread: Floats
+) -> float:
+    """The posterior SD of an inequality's expression, as if nothing constrained it."""
+    points = np.random.default_rng(0).normal(guess, spread, (200, len(guess))).T
+    with np.errstate(all="ignore"):
+        values = evaluate(table, EntryValues(table, priors, list(points)), wall.expression)
+    values = values[np.isfinite(values)]
+    return float(np.ptp(np.quantile(values, [0.16, 0.84])) / 2 or 1) if len(values) else 1.0

@@ -18,9 +18,11 @@ from bayesformula.latent.likelihood.arrangement import Arrangement
 from bayesformula.latent.likelihood.cross import CrossLoadings
 from bayesformula.latent.likelihood.data import ClusteredRows, IndependentRows
 from bayesformula.latent.likelihood.implied import implied
+from bayesformula.latent.likelihood.inequalities import rough_sd
 from bayesformula.latent.likelihood.starts import guesses, spread
 from bayesformula.latent.likelihood.wishart import WishartPopulation, add_wu_browne
 from bayesformula.latent.moments import CROSS, MINOR, cross_entries
+from bayesformula.latent.partable import Inequality
 from bayesformula.latent.shrinkage import ADDITIVE
 from bayesformula.posterior.model import Likelihood, Start, Tuning, Values
 from bayesformula.priors.resolved import Prior
@@ -61,6 +63,7 @@ class LatentLikelihood(Likelihood):
         self._ends = np.cumsum([len(self._cross), *map(len, self._minor)])
         self._guesses, self._spread = guesses(model, priors), spread(model, priors)
         self._arrangement = Arrangement(model, priors, self._guesses[0], self._spread)
+        self._ramps: list[tuple[Inequality, float]] = []
         self.folded = self._arrangement.unbounded
         is_small = min(g.nobs for g in sample.groups) < _FEW_CASES_EACH * len(table.endogenous)
         # Such posteriors are far from normal, and need shorter steps.
@@ -86,6 +89,14 @@ class LatentLikelihood(Likelihood):
             for each in self._minor
         ]
         return smooth
+
+    def softened(self, width: float) -> Likelihood | None:
+        soft, around = copy(self), (self._guesses[0], self._spread)
+        soft._ramps = [
+            (wall, width * rough_sd(self._table, self._priors, wall, *around))
+            for wall in self._arrangement.walls
+        ]
+        return soft if soft._ramps else None
 
     def arrange(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
         return self._arrangement.forward(tape, theta)
@@ -123,13 +134,22 @@ class LatentLikelihood(Likelihood):
     def _evaluate(self, slots: Sequence[Slots], theta: Floats, latent: Floats) -> Floats:
         return self._alone[0].program(Slots.join(slots)).values(np.hstack([theta, latent]))
 
+    def _constrain(self, tape: Tape, values: EntryValues) -> None:
+        table = self._table
+        for wall, width in self._ramps:
+            excess = Traced.stack(tape, [constraints.evaluate(table, values, wall.expression)])
+            (np.minimum(excess / width, 0.0) ** 2 / -2).add_to_density()
+            others = tuple(each for each in table.inequalities if each is not wall)
+            table = replace(table, inequalities=others)
+        constraints.impose(table, tape, values)
+
     def _record(self, tape: Tape, theta: Slots, latent: Slots) -> _Recorded:
         table, parameters = self._table, list(Traced(tape, theta))
         hyper = {name: parameters[place] for name, place in table.hyperparameters.items()}
         cross = self._cross.add_to(tape, parameters, latent[: self._ends[0]])
         recorded, names = _Recorded(cross.slots), (entry.name for entry in cross_entries(table))
         values = EntryValues(table, self._priors, parameters, dict(zip(names, cross, strict=True)))
-        constraints.impose(table, tape, values)
+        self._constrain(tape, values)
         for group, rows in enumerate(self._rows):
             moments = implied(tape, table, group, values)
             if self._clustered:

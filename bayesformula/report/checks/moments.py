@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from bayesformula.arrays import Floats
-from bayesformula.errors import SpecificationError
+from bayesformula.errors import DataError, SpecificationError
+from bayesformula.latent.model import LatentModel
 from bayesformula.report.checks.kinds import interval_marks
 from bayesformula.report.style import OBSERVED
 from bayesformula.report.window import label_levels
@@ -14,12 +15,25 @@ MOMENTS = {"means": "mean", "sds": "standard deviation", "correlations": "correl
 _MOST_PAIRS = 45
 
 
+def summary_kind(model: LatentModel, kind: str) -> str:
+    """The check to draw for a fit to a Covariance, where correlations stand in for the default."""
+    if kind == "dens_overlay":
+        return "correlations" if len(model.partable.endogenous) > 1 else "sds"
+    if kind not in MOMENTS or (kind == "means" and not model.has_means):
+        raise DataError(
+            f"A check of the kind {kind!r} needs more than this fit's Covariance holds. Use "
+            "'correlations' or 'sds', or 'means' if it has them."
+        )
+    return kind
+
+
 def draw_moments(
-    ax: Any, kind: str, names: list[str], observed: Floats, simulated: Floats, colour: str
+    ax: Any, kind: str, names: list[str], observed: Floats | None, simulated: Floats, colour: str
 ) -> list[str]:
     """Draw each variable's or pair's statistic against its simulations, and return any notes."""
+    first = simulated[0] if observed is None else observed
     with np.errstate(all="ignore"):
-        values = _moments(kind, np.concatenate([observed[None], simulated]))
+        values = _moments(kind, np.concatenate([first[None], simulated]))
     notes = []
     if kind == "correlations":
         if len(names) < 2:
@@ -27,15 +41,19 @@ def draw_moments(
         pairs = zip(*np.triu_indices(len(names), 1), strict=True)
         names = [f"{names[first]}, {names[second]}" for first, second in pairs]
         if len(names) > _MOST_PAIRS:
-            misfit = np.abs(values[0] - np.nanmedian(values[1:], axis=0))
-            worst = np.sort(np.argsort(-misfit)[:_MOST_PAIRS])
-            notes.append(
-                f"The {_MOST_PAIRS} of {len(names)} pairs farthest from their simulations."
-            )
-            names, values = [names[pair] for pair in worst], values[:, worst]
+            shown, which = np.arange(_MOST_PAIRS), "that come first"
+            if observed is not None:
+                misfit = np.abs(values[0] - np.nanmedian(values[1:], axis=0))
+                shown, which = (
+                    np.sort(np.argsort(-misfit)[shown]),
+                    "farthest from their simulations",
+                )
+            notes.append(f"The {_MOST_PAIRS} of {len(names)} pairs {which}.")
+            names, values = [names[pair] for pair in shown], values[:, shown]
     places = np.arange(len(names))
     interval_marks(ax, places, values[1:], colour)
-    ax.plot(places, values[0], "_", color=OBSERVED, markersize=11, mew=2, label="observed")
+    if observed is not None:
+        ax.plot(places, values[0], "_", color=OBSERVED, markersize=11, mew=2, label="observed")
     ax.figure.set_figwidth(np.clip(2 + 0.22 * len(names), 5.6, 14))
     label_levels(ax, names, most=60)
     ax.set_ylabel(MOMENTS[kind])

@@ -1,0 +1,59 @@
+"""From the caller's covariance matrices to a checked sample."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesformula import frames
+from bayesformula.errors import DataError
+from bayesformula.latent.data_checks import check_factor_names, check_group, check_sizes
+from bayesformula.latent.matrices import Covariance
+from bayesformula.latent.roles import Roles
+from bayesformula.latent.sample import GroupSample, Pattern, Sample
+from bayesformula.latent.sem import SEM
+
+_NO_ROWS = np.zeros(0, dtype=np.int64)
+
+
+def summaries_of(data: Any) -> dict[str, Covariance] | None:
+    """Summary data by group, or None if ``data`` holds rows."""
+    if isinstance(data, Covariance):
+        return {"": data}
+    if isinstance(data, Mapping) and any(isinstance(part, Covariance) for part in data.values()):
+        if not all(isinstance(part, Covariance) for part in data.values()):
+            raise DataError("Give a Covariance for every group, or one data frame for all.")
+        return {frames.label(group): part for group, part in data.items()}
+    return None
+
+
+def summary_sample(sem: SEM, roles: Roles, summaries: Mapping[str, Covariance]) -> Sample:
+    if sem.cluster is not None:
+        raise DataError("cluster= needs the rows themselves, not a Covariance.")
+    if (sem.group is None) != (len(summaries) == 1):
+        raise DataError(
+            "For several groups, give both group= and a dict with a Covariance for each. "
+            "For one, give neither."
+        )
+    if len({summary.means is None for summary in summaries.values()}) > 1:
+        raise DataError("Only some groups' Covariance have means. Give them for all or for none.")
+    names = list(roles.endogenous + roles.exogenous)
+    groups = []
+    for label, summary in summaries.items():
+        check_factor_names(roles, summary.matrix)
+        frames.as_frame(summary.matrix, {name: roles.spans[name] for name in names})
+        matrix = summary.matrix.loc[names, names].to_numpy() * (1 - 1 / summary.nobs)
+        means = np.zeros(len(names)) if summary.means is None else summary.means[names].to_numpy()
+        check_sizes(np.sqrt(np.abs(np.diag(matrix))), names)
+        pattern = Pattern(np.arange(len(names)), summary.nobs, means, matrix, _NO_ROWS)
+        group = GroupSample(
+            label=label if sem.group else "",
+            width=len(names),
+            values=None,
+            places=_NO_ROWS,
+            patterns=(pattern,),
+        )
+        check_group(group, names)
+        groups.append(group)
+    return Sample(groups=tuple(groups), index=pd.Index([]), kept=_NO_ROWS)
