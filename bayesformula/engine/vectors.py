@@ -44,6 +44,11 @@ def add_dot(tape: Tape, weight: float, first: Slots, second: Slots) -> None:
     tape.call(_dot, first, second, float(weight))
 
 
+def largest(tape: Tape, x: Slots, blur: float) -> Slots:
+    """``blur * log(sum(exp(x / blur)))``, which is the greatest element if ``blur`` is zero."""
+    return tape.call(_largest, x, float(blur), outputs=1)
+
+
 def plus_indexed(tape: Tape, base: Slots, x: Slots, index: Integers, weights: Floats) -> Slots:
     """``base + (weights * x[index]).sum(axis=0)``."""
     return tape.call(_plus_indexed, base, x, index, weights, outputs=len(base))
@@ -128,6 +133,29 @@ def _dot(backward: int, work: Pointer, table: Pointer) -> float:
         for i in range(len(a)):
             db[i] += weight * a[i]
     return weight * total
+
+
+@Kernel
+def _largest(backward: int, work: Pointer, table: Pointer) -> float:
+    x, dx = variable(work, table, 0)
+    y, dy = variable(work, table, 2)
+    blur, top = floats(table, 1)[0], 0
+    for i in range(len(x)):
+        if x[i] > x[top]:
+            top = i
+    if backward and blur:
+        for i in range(len(x)):
+            dx[i] += dy[0] * math.exp((x[i] - y[0]) / blur)
+    elif backward:
+        dx[top] += dy[0]
+    elif blur:
+        total = 0.0
+        for i in range(len(x)):
+            total += math.exp((x[i] - x[top]) / blur)
+        y[0] = x[top] + blur * math.log(total)
+    else:
+        y[0] = x[top]
+    return 0.0
 
 
 @Kernel

@@ -44,6 +44,7 @@ ROWWISE = [
     ("y | se(se, sigma = TRUE) ~ x + (1 | subject)", None, None),
     (["y ~ x + (x | school)", "sigma ~ a"], None, None),
     ("y ~ x", "student", WIDE),
+    ("count ~ a + offset(se)", bf.Family("poisson", "identity"), None),
     ("count ~ factor(pair) + offset(a)", "poisson", WIDE),
     ("rating ~ x + (1 | school)", "cumulative", None),
     ("choice ~ a + (1 | subject)", "categorical", None),
@@ -158,6 +159,14 @@ def test_arranging_adds_its_log_jacobian_and_keeps_to_the_support(case):
     assert program.log_density(case.theta[None])[0] == pytest.approx(expected, abs=1e-5)
     for value, prior in zip(program.values(case.theta[None])[0], case.priors, strict=True):
         assert prior.lower < value < prior.upper
+
+
+def test_a_wall_has_the_right_gradient_whether_sharp_or_blurred():
+    case = Prepared("hit ~ x + a", DATA, bf.Family("bernoulli", "log"))
+    for likelihood in (case.likelihood, case.likelihood.smoothed()):
+        tape = Tape(len(case.theta))
+        likelihood.add_to(tape, likelihood.arrange(tape, tape.inputs, None), tape.inputs[:0])
+        assert_gradient(tape.program(), case.theta + np.array([1, 0, 0]))
 
 
 def test_integrated_effects_are_drawn_from_their_exact_conditional(collapsed):

@@ -107,6 +107,19 @@ def test_slopes_on_calendar_years_agree_with_quadrature(slope_sd):
     peers.assert_agrees(fit, expected)
 
 
+def test_a_risk_ratio_against_the_wall_agrees_with_quadrature():
+    data = pd.DataFrame({"dose": [-1, 0, 1], "ill": [12, 26, 40], "n": 40})
+    family, prior = bf.Family("binomial", "log"), bf.prior("normal(0, 1)", "Intercept")
+    fit = first_attempt("ill | trials(n) ~ dose", data, family, prior)
+
+    # The grid is in the top dose's log risk, which cannot pass zero.
+    top, slope = np.meshgrid(-np.arange(0.00025, 0.4, 0.0005), np.linspace(0, 1.2, 300))
+    risks = np.exp(top[..., None] + slope[..., None] * (data.dose.to_numpy() - 1))
+    weights = stats.binom.pmf(data.ill, 40, risks).prod(axis=-1) * stats.norm.pdf(top - slope)
+    expected = {"Intercept": moments(top - slope, weights), "b_dose": moments(slope, weights)}
+    peers.assert_agrees(fit, expected)
+
+
 def test_the_search_for_the_mode_is_not_lured_by_rounding_error():
     tape = Tape(1)
     tape.add(Expression(peak_with_a_false_plateau, vectorised=False), tape.inputs[0], [0.0])

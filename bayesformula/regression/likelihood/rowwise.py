@@ -1,6 +1,7 @@
 """Any family, link and distributional formula, row by row, with the effects sampled."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import sparse
 from bayesformula.arrays import Floats
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.engine.vectors import plus_indexed
-from bayesformula.posterior.model import Values
+from bayesformula.posterior.model import Likelihood, Values
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.events import row_weights
 from bayesformula.regression.likelihood.attenuation import Attenuation
@@ -27,6 +28,7 @@ from bayesformula.regression.likelihood.piloted import PilotedLikelihood, evalua
 from bayesformula.regression.likelihood.propriety import Propriety
 from bayesformula.regression.likelihood.separation import require_overlap
 from bayesformula.regression.likelihood.shift import Shift
+from bayesformula.regression.likelihood.wall import Wall
 from bayesformula.regression.rows import add_rows
 from bayesformula.regression.structure import Free, Predictor, Structure
 
@@ -45,9 +47,16 @@ class RowwiseLikelihood(PilotedLikelihood):
         require_overlap(structure, propriety)
         super().__init__(structure, priors, n_latent=Factors(structure).size)
 
+    def smoothed(self) -> Likelihood:
+        if self._wall is None:
+            return self
+        smoothed = copy(self)
+        smoothed._wall = self._wall.blurred()
+        return smoothed
+
     def arrange(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
         theta = super().arrange(tape, theta, latent)
-        change = self._shift or self._attenuation
+        change = self._wall or self._shift or self._attenuation
         return theta if change is None else change.apply(tape, theta)
 
     def add_to(self, tape: Tape, theta: Slots, latent: Slots) -> None:
@@ -88,6 +97,10 @@ class RowwiseLikelihood(PilotedLikelihood):
     def _attenuation(self) -> Attenuation | None:
         theta = self._pilot.approximation.theta
         return Attenuation.of(self._structure, self._priors, theta, self._factors)
+
+    @cached_property
+    def _wall(self) -> Wall | None:
+        return Wall.of(self._structure, self._priors, self._pilot.approximation)
 
     @cached_property
     def _shift(self) -> Shift | None:
