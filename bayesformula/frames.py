@@ -8,8 +8,10 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from math import isclose
 from os import PathLike
+from string import digits
 from typing import Any
 from unicodedata import normalize
 
@@ -36,6 +38,7 @@ _NO_VALUE = re.compile(r"(?i)\s*(n[/.]?a\.?|n\.?d\.?|nan|null|missing|#.*|[-.?*\
 # Spaces, quotes, control characters, colour codes and marks of no width.
 _UNSEEN = re.compile(r"""\x1b\[[\d;]*m|[\s"\x00-\x1f\x7f\xad\u200b-\u200f\u2060\ufeff]""")
 _FEW_LEVELS = 10
+_SLIP = 0.8
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -122,6 +125,15 @@ def unknown_column(name: str, data: Any, span: Span | None = None) -> Specificat
         hint = suggestion(name, columns, "columns")
     problem = f"The data has no column {name!r}."
     return SpecificationError(span.pointing(problem, hint) if span else f"{problem} {hint}")
+
+
+def is_slip(name: str, column: str) -> bool:
+    """Whether a name looks like a column misspelt, rather than a relative of it."""
+    shorter, longer = sorted((name.casefold(), column.casefold()), key=len)
+    has_affix = shorter in longer and len(longer) > len(shorter) + 1
+    is_renumbered = shorter != longer and shorter.rstrip(digits) == longer.rstrip(digits)
+    is_close = SequenceMatcher(None, shorter, longer).ratio() >= _SLIP
+    return is_close and not (has_affix or is_renumbered)
 
 
 def complete_rows(

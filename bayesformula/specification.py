@@ -7,8 +7,9 @@ import pandas as pd
 from bayesformula.distributions.families import Family
 from bayesformula.errors import SpecificationError, listing
 from bayesformula.latent.model import LatentModel
-from bayesformula.latent.prepare import labels_among_columns, summaries_of
+from bayesformula.latent.prepare import labels_among_columns
 from bayesformula.latent.sem import SEM
+from bayesformula.latent.summaries import summaries_of
 from bayesformula.posterior.model import Model
 from bayesformula.regression.design.plan import Plan, require_columns
 from bayesformula.regression.formula import Formula

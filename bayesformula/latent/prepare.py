@@ -24,7 +24,6 @@ from bayesformula.latent.roles import Roles
 from bayesformula.latent.sample import Clusters, GroupSample, Pattern, Sample, patterns_of
 from bayesformula.latent.sem import SEM, WISHART_METHODS
 from bayesformula.latent.summaries import summaries_of
-from bayesformula.regression.design.plan import _is_slip
 from bayesformula.syntax.lavaan_commands import ORDINAL
 from bayesformula.syntax.lavaan_tree import Relation, Syntax
 
@@ -62,7 +61,7 @@ def read_columns(
     responses = list(dict.fromkeys(part for name in roles.endogenous for part in roles.parts(name)))
     spare = [column for column in available if column not in wanted]
     if set(responses).isdisjoint(available) and not any(
-        _is_slip(name, column) for name in responses for column in spare
+        frames.is_slip(name, column) for name in responses for column in spare
     ):
         frame = frames.as_frame(data, {k: span for k, span in wanted.items() if k not in responses})
         problem = frames.unknown_column(responses[0], data, wanted[responses[0]])

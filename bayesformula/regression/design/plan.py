@@ -2,14 +2,12 @@
 
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, replace
-from difflib import SequenceMatcher
-from string import digits
 from typing import Any, Self
 
 import pandas as pd
 
 from bayesformula.errors import BayesFormulaError, DataError, UnsupportedError
-from bayesformula.frames import as_frame, column_names, unknown_column
+from bayesformula.frames import as_frame, column_names, is_slip, unknown_column
 from bayesformula.regression.design.encoding import INTERCEPT
 from bayesformula.regression.expressions.evaluator import columns_read
 from bayesformula.syntax.formula import ParsedFormula
@@ -21,7 +19,6 @@ type Columns = dict[str, Span]
 
 # These say something about an observed response, so a design without one can do without them.
 _ABOUT_THE_RESPONSE = ("cens", "weights")
-_SLIP = 0.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +105,7 @@ class Plan:
         for name, span in self.read(True, (), (), ()).items():
             if name not in self.available:
                 # A response that nearly matches a spare column is a slip, not a prior-only design.
-                if any(_is_slip(name, other) for other in self.available if other not in frame):
+                if any(is_slip(name, other) for other in self.available if other not in frame):
                     raise unknown_column(name, data, span)
                 return unknown_column(name, data, span)
             if pd.isna(frame[name].array).all():
@@ -126,15 +123,6 @@ def require_columns(variables: Iterable[Node], available: Container[str], data: 
     for node in variables:
         if node.kind == "name" and node.text != INTERCEPT and node.value not in available:
             raise unknown_column(node.value, data, node.span)
-
-
-def _is_slip(name: str, column: str) -> bool:
-    """Whether a name looks like a column misspelt, rather than a relative of it."""
-    shorter, longer = sorted((name.casefold(), column.casefold()), key=len)
-    has_affix = shorter in longer and len(longer) > len(shorter) + 1
-    is_renumbered = shorter != longer and shorter.rstrip(digits) == longer.rstrip(digits)
-    is_close = SequenceMatcher(None, shorter, longer).ratio() >= _SLIP
-    return is_close and not (has_affix or is_renumbered)
 
 
 def _arguments(parsed: ParsedFormula, additions: Iterable[str]) -> list[Node]:
