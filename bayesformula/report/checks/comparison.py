@@ -12,6 +12,7 @@ from bayesformula.errors import DataError, SpecificationError
 from bayesformula.frames import as_factor, as_frame, column_names, numbers
 from bayesformula.inference.predictions import Chosen, group_options
 from bayesformula.latent.model import LatentModel
+from bayesformula.latent.replicates import replicated
 from bayesformula.posterior.model import Model
 from bayesformula.posterior.result import Result
 from bayesformula.regression.model import RegressionModel
@@ -82,15 +83,14 @@ class Comparison:
             ndraws = min(default_draws, affordable, len(result.draws))
         chosen = Chosen.of(result, ndraws, request.seed, request.prior)
         options = group_options(model, request.re_formula, request.allow_new_levels)
-        simulated, axes = model.predict(chosen.values, data, chosen.rng, **options)
-        simulated, notes = np.atleast_3d(simulated), list[str]()
         if isinstance(model, RegressionModel):
             variables = [model.structure.response.name]
+            simulated = np.atleast_3d(model.predict(chosen.values, data, chosen.rng, **options)[0])
             observed, notes = _regression_response(model, data)
         else:
-            variables = list(map(str, list(axes.values())[1]))
-            observed = model.observed(data)[0]
             assert isinstance(model, LatentModel)
+            variables, notes = list(model.partable.endogenous), []
+            observed, simulated = replicated(model, chosen.values, data, chosen.rng)
             if request.kind == "means" and not model.partable.meanstructure:
                 notes.append("With no mean structure, the model takes its means from the data.")
         if observed is not None and (missing := np.isnan(observed)).any():

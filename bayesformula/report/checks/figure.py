@@ -11,12 +11,13 @@ from matplotlib.figure import Figure
 
 from bayesformula.arrays import Floats
 from bayesformula.errors import SpecificationError, suggestion
+from bayesformula.latent.model import LatentModel
 from bayesformula.posterior.model import Model
 from bayesformula.posterior.result import Result
 from bayesformula.regression.model import RegressionModel
 from bayesformula.report.checks import kinds
 from bayesformula.report.checks.comparison import Comparison, Panel, Request
-from bayesformula.report.checks.moments import MOMENTS, draw_moments
+from bayesformula.report.checks.moments import MOMENTS, draw_moments, summary_kind
 from bayesformula.report.style import POSTERIOR, PRIOR, panels, plain
 from bayesformula.report.window import FARTHEST, Window, spans_decades
 from bayesformula.robust import quantiles
@@ -54,7 +55,6 @@ def pp_check(result: Result, request: Request) -> Figure:
     comparison = Comparison.of(result, request, count)
     colour = PRIOR if comparison.source == "prior" else POSTERIOR
     if kind in MOMENTS:
-        assert comparison.observed is not None
         figure, axes = panels(1, size=(5.6, 4.0))
         notes = draw_moments(
             axes[0], kind, comparison.variables, comparison.observed, comparison.simulated, colour
@@ -90,6 +90,8 @@ def _kind(model: Model, request: Request) -> str:
         raise SpecificationError(f"This model has no check of the kind {given!r}. {hint}")
     if given != bare and request.group is None:
         raise SpecificationError(f"The kind {given!r} needs group=, the name of a column.")
+    if isinstance(model, LatentModel) and request.newdata is None and not model.sample.has_rows:
+        kind = summary_kind(model, kind)
     categories = _categories(model)
     if categories and kind in ("dens_overlay", "hist"):
         kind = "bars"
