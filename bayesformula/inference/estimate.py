@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from math import exp, expm1, hypot, inf, log
 
 import numpy as np
-from scipy.special import logsumexp
 
 EXACT = "exact"
 
@@ -53,7 +52,7 @@ def total(parts: Sequence[Estimate]) -> Estimate:
     parts = [part for part in parts if part.log > -inf]
     if not parts:
         return IMPOSSIBLE
-    whole = float(logsumexp([part.log for part in parts]))
+    whole = float(np.logaddexp.reduce([part.log for part in parts]))
     shares = np.exp([part.log - whole for part in parts])
     error = float(np.linalg.norm(shares * [part.error for part in parts]))
     # A bound that is lost in the sum does not make the sum one.

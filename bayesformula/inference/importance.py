@@ -1,22 +1,29 @@
-"""The integral of a density in few dimensions, by adaptive importance sampling."""
+"""The integral of a density, by adaptive importance sampling."""
 
 from math import inf, lgamma, log, pi
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from bayesformula.arrays import Floats
 from bayesformula.inference.estimate import Estimate
 from bayesformula.inference.proposal import Proposal
-from bayesformula.inference.sample import Sample, effective_size, flattened, relative_error
-from bayesformula.inference.target import Target
+from bayesformula.inference.sample import (
+    Sample,
+    effective_size,
+    flattened,
+    log_mean,
+    relative_error,
+)
+from bayesformula.inference.target import FEW_COORDINATES, Target
 from bayesformula.posterior.mode import find_mode
 
 _METHOD = "integration"
-_MOST_ROUNDS = 10
+_MOST_ROUNDS, _GRADIENT_ROUNDS = 10, 2
 _BATCH = 8000
 _MOST_BATCHES = 8
-_GOAL, _HOPELESS = 0.008, 0.04
+_GOAL, _COSTLY_GOAL, _HOPELESS = 0.008, 0.012, 0.04
+_FEWEST_EFFECTIVE = 5
 # A few Cauchy draws keep the weights bounded where the density has heavy tails.
 _CAUCHY_SHARE = 0.05
 
@@ -28,20 +35,23 @@ def integrate(
 
     The draws go on until the error is small and their effective number is at ``least`` this.
     """
-    proposal = _adapted(target, starts, rng)
+    adapt, goal = (_adapted, _GOAL) if target.size <= FEW_COORDINATES else (_balanced, _COSTLY_GOAL)
+    proposal = adapt(target, starts, rng)
     # Draws that shaped the proposal would bias the estimate, so these are fresh.
     batches = []
     for _ in range(_MOST_BATCHES):
         batches.append(_weighted(target, proposal, _BATCH, rng))
         log_weights = np.concatenate([log_weights for _, log_weights in batches])
-        if (error := relative_error(log_weights)) == inf:
-            return Estimate(-inf, inf, _METHOD), Sample(starts)
+        error = relative_error(log_weights)
         is_hopeless = len(batches) > 1 and error > _HOPELESS
-        if is_hopeless or (error <= _GOAL and effective_size(log_weights) >= least):
+        if is_hopeless or (error <= goal and effective_size(log_weights) >= least):
             break
+    # So few points say nothing of the integral, nor of its error or the density's shape.
+    if effective_size(log_weights) < max(target.size, _FEWEST_EFFECTIVE):
+        return Estimate(-inf, inf, _METHOD), Sample(starts)
     weights = softmax(log_weights)
     points, kept = np.vstack([points for points, _ in batches]), weights > 0
-    mass = Estimate(float(logsumexp(log_weights)) - log(len(weights)), error, _METHOD)
+    mass = Estimate(float(log_mean(log_weights)), error, _METHOD)
     return mass, Sample(points[kept], weights[kept])
 
 
@@ -67,6 +77,15 @@ def _adapted(target: Target, starts: Floats, rng: np.random.Generator) -> Propos
     return proposal
 
 
+def _balanced(target: Target, starts: Floats, rng: np.random.Generator) -> Proposal:
+    """In many dimensions the weights are too uneven to learn from, but the gradients serve."""
+    proposal = target.proposal(starts)
+    for _ in range(_GRADIENT_ROUNDS):
+        whitened = rng.standard_normal((1000 + 3 * target.size, target.size))
+        proposal = target.proposal(proposal.colour(whitened))
+    return proposal
+
+
 def _at_mode(target: Target, starts: Floats, proposal: Proposal) -> Proposal:
     """Far in a tail the other parameters move a long way, as sigma does to absorb a misfit."""
     best = starts[[target.program.log_density(starts[:200]).argmax()]]
@@ -76,16 +95,17 @@ def _at_mode(target: Target, starts: Floats, proposal: Proposal) -> Proposal:
 
 
 def _freedom(size: int) -> float:
-    return 2 + size / 4
+    return 2 + size / 4 if size <= FEW_COORDINATES else size
 
 
 def _weighted(
     target: Target, proposal: Proposal, count: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     size, freedom = target.size, _freedom(target.size)
-    freedoms = np.where(rng.random(count) < _CAUCHY_SHARE, 1.0, freedom)
-    whitened = rng.standard_normal((count, size))
-    whitened *= np.sqrt(freedoms / rng.chisquare(freedoms))[:, None]
+    mixers = rng.chisquare(freedom, count) / freedom
+    heavy = rng.random(count) < _CAUCHY_SHARE
+    mixers[heavy] = rng.standard_normal(heavy.sum()) ** 2
+    whitened = rng.standard_normal((count, size)) / np.sqrt(mixers)[:, None]
     squares = np.einsum("ij,ij->i", whitened, whitened)
     log_proposal = np.logaddexp(
         log(_CAUCHY_SHARE) + _log_student(squares, size, 1.0),

@@ -10,7 +10,7 @@ from bayesformula.engine import nuts
 from bayesformula.inference import bridge, importance
 from bayesformula.inference.estimate import Estimate
 from bayesformula.inference.sample import Sample
-from bayesformula.inference.target import Target
+from bayesformula.inference.target import FEW_COORDINATES, Target
 
 GOAL = 0.025
 """The standard error, of a logarithm, below which an estimate is accepted."""
@@ -18,7 +18,7 @@ GOAL = 0.025
 _DRAWS = 1000
 _MOST_DRAWS = 5000
 _CHAINS = 4
-_MOST_IMPORTANCE_SIZE = 60
+_MOST_IMPORTANCE_SIZE = 300
 
 
 def integrate(
@@ -35,7 +35,7 @@ def integrate(
         point = np.zeros((1, 0))
         return Estimate(float(target.program.log_density(point)[0])), Sample(point)
     best = Estimate(-inf, inf), starts
-    if is_small(target):
+    if is_small(target) or (_suits_gradients(target) and not are_draws):
         best = importance.integrate(target, starts.points, rng)
         # Uneven weights hide part of their own error, so this estimator must do better.
         if best[0].error <= GOAL / 2:
@@ -54,16 +54,26 @@ def integrate(
 
 def plenty(target: Target, draws: Sample, rng: np.random.Generator) -> Sample:
     """Several times as many draws as a default fit has."""
-    if is_small(target):
-        mass, found = importance.integrate(target, draws.points, rng, least=30_000)
+    if is_small(target) or _suits_gradients(target):
+        least = 30_000 if is_small(target) else 4 * _CHAINS * _DRAWS
+        mass, found = importance.integrate(target, draws.points, rng, least=least)
         if mass.error <= GOAL / 2:
             return found
     return _sample(target, draws.points, 4 * _DRAWS, rng)
 
 
 def is_small(target: Target) -> bool:
-    """Whether importance sampling is worth a try."""
-    return not target.n_latent and target.size <= _MOST_IMPORTANCE_SIZE
+    """Whether importance sampling is cheap, and likely to work."""
+    return not target.n_latent and target.size <= FEW_COORDINATES
+
+
+def _suits_gradients(target: Target) -> bool:
+    """Whether it is worth a try in a larger model, before a run of the sampler."""
+    return (
+        target.likelihood is not None
+        and not target.n_latent
+        and target.size <= _MOST_IMPORTANCE_SIZE
+    )
 
 
 def _sample(target: Target, starts: Floats, draws: int, rng: np.random.Generator) -> Sample:

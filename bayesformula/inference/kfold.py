@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from bayesformula.arrays import Floats, Integers
 from bayesformula.errors import ConvergenceWarning, DataError, SpecificationError, warn
+from bayesformula.inference.sample import log_mean
 from bayesformula.posterior.model import Model
 from bayesformula.posterior.refits import Failure, run_all, seeds
 from bayesformula.posterior.result import Result
@@ -59,7 +59,7 @@ def kfold(
     fitted = _log_means(model.log_lik(result.draws.values))
     return ELPDDataLOOKFold(
         elpd=pointwise.sum(),
-        se=np.sqrt(len(used) * pointwise.var()),
+        se=np.sqrt(len(used) * pointwise.var(ddof=1)),
         p=(fitted - pointwise).sum(),
         n_samples=len(result.draws),
         n_data_points=len(used),
@@ -99,4 +99,4 @@ def _held_out(
 
 
 def _log_means(pieces: Any) -> Floats:
-    return np.concatenate([logsumexp(piece, axis=0) - np.log(len(piece)) for piece in pieces])
+    return np.concatenate([log_mean(piece) for piece in pieces])

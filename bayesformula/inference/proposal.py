@@ -9,10 +9,12 @@ from scipy import linalg, sparse
 
 from bayesformula.arrays import Booleans, Floats
 from bayesformula.engine.tape import Slots, Tape
+from bayesformula.robust import quantiles
 
 # Past this many latent coordinates a dense product would cost more than the density does.
 _MOST_DENSE = 600
 _OUTLYING = 8.0
+_ENOUGH_FOR_MEDIANS = 500
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -30,7 +32,7 @@ class Proposal:
 
     @classmethod
     def dense(cls, mean: Floats, covariance: Floats) -> Self:
-        return cls(mean, root_of(covariance), np.zeros((0, len(mean))), np.zeros(0))
+        return cls(mean, _root_of(covariance), np.zeros((0, len(mean))), np.zeros(0))
 
     @classmethod
     def matching(cls, points: Floats) -> Self:
@@ -39,12 +41,16 @@ class Proposal:
         return cls.dense(points.mean(axis=0), _covariance(points - points.mean(axis=0)))
 
     @classmethod
-    def fitted(cls, points: Floats, gradients: Floats) -> Self:
-        """Match the leading coordinates' moments, and the rest's ``gradients`` too.
+    def balanced(cls, points: Floats, gradients: Floats) -> Self:
+        """Match both the points and the density's gradients at them, in any number of dimensions."""
+        kept = typical(points)
+        centre, slope = points[kept].mean(axis=0), gradients[kept].mean(axis=0)
+        covariance = _balanced_covariance(points[kept] - centre, gradients[kept] - slope)
+        return cls.dense(centre + covariance @ slope, covariance)
 
-        Draws alone cannot pin down a covariance in hundreds of dimensions. The geometric mean
-        of their covariance and the inverse of their gradients' is exact for a normal density.
-        """
+    @classmethod
+    def fitted(cls, points: Floats, gradients: Floats) -> Self:
+        """Match the leading coordinates' moments, and the rest's ``gradients`` too."""
         size = points.shape[1] - gradients.shape[1]
         kept = typical(points[:, :size])
         head, tail, gradients = points[kept, :size], points[kept, size:], gradients[kept]
@@ -55,17 +61,12 @@ class Proposal:
         )
         on_tail, on_gradient = (np.linalg.lstsq(design, each)[0] for each in (tail, gradients))
         tail, gradients = tail - design @ on_tail, gradients - design @ on_gradient
-        spread = np.sqrt(tail.std(axis=0) / gradients.std(axis=0))
         if tail.shape[1] > min(_MOST_DENSE, len(tail) / 3):
-            tail_root, fit = spread, on_tail + on_gradient * spread**2
+            tail_root = _balanced_spread(tail, gradients)
+            fit = on_tail + on_gradient * tail_root**2
         else:
-            precision_root = root_of(_covariance(gradients * spread))
-            inner = precision_root.T @ _covariance(tail / spread) @ precision_root
-            values, vectors = np.linalg.eigh(inner)
-            half = spread[:, None] * linalg.solve_triangular(
-                precision_root, vectors * np.abs(values) ** 0.25, lower=True, trans="T"
-            )
-            tail_root, fit = root_of(half @ half.T), on_tail + on_gradient @ half @ half.T
+            covariance = _balanced_covariance(tail, gradients)
+            tail_root, fit = _root_of(covariance), on_tail + on_gradient @ covariance
         slopes = linalg.solve_triangular(leading.root, fit[1:], lower=True, trans="T").T
         return cls(np.concatenate([centre, fit[0]]), leading.root, slopes, tail_root)
 
@@ -109,16 +110,39 @@ class Proposal:
 
 def typical(points: Floats) -> Booleans:
     """Leave out the far tails, in which a Cauchy prior's moments would be lost."""
-    distances = np.abs(points - np.median(points, axis=0))
-    kept = np.asarray((distances <= _OUTLYING * 1.5 * np.median(distances, axis=0)).all(axis=1))
+    # A few hundred points fix the medians well enough, at a fraction of the cost.
+    some = points[:: 1 + len(points) // _ENOUGH_FOR_MEDIANS]
+    (centre,) = quantiles(some, [0.5])
+    (deviation,) = quantiles(np.abs(some - centre), [0.5])
+    kept = np.asarray((np.abs(points - centre) <= _OUTLYING * 1.5 * deviation).all(axis=1))
     return kept if kept.mean() > 0.2 else np.ones(len(points), bool)
 
 
-def root_of(covariance: Floats) -> Floats:
+def _root_of(covariance: Floats) -> Floats:
     """The Cholesky factor, even if rounding or too few draws left the matrix singular."""
     spread = np.sqrt(np.maximum(np.diag(covariance), 1e-300))
     scaled = covariance / np.outer(spread, spread)
     return spread[:, None] * np.linalg.cholesky(scaled + 1e-12 * np.eye(len(spread)))
+
+
+def _balanced_covariance(centred: Floats, gradients: Floats) -> Floats:
+    """The geometric mean of the points' covariance and the inverse of their gradients'.
+
+    Draws alone cannot pin down a covariance in hundreds of dimensions. This one is exact for a
+    normal density, wherever the points lie.
+    """
+    spread = _balanced_spread(centred, gradients)
+    precision_root = _root_of(_covariance(gradients * spread))
+    inner = precision_root.T @ _covariance(centred / spread) @ precision_root
+    values, vectors = np.linalg.eigh(inner)
+    half = spread[:, None] * linalg.solve_triangular(
+        precision_root, vectors * np.abs(values) ** 0.25, lower=True, trans="T"
+    )
+    return half @ half.T
+
+
+def _balanced_spread(centred: Floats, gradients: Floats) -> Floats:
+    return np.sqrt(centred.std(axis=0) / gradients.std(axis=0))
 
 
 def _covariance(centred: Floats) -> Floats:

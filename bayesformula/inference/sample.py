@@ -41,11 +41,23 @@ class Sample:
         (effective,) = diagnose({"": values}, self.chains).ess_bulk
         return float(len(values) / np.fmax(effective, 1.0))
 
+    def thinned(self, step: int) -> "Sample":
+        """Every ``step``-th draw of each chain."""
+        by_chain = self.points.reshape(self.chains, -1, self.points.shape[1])
+        return Sample(np.vstack(list(by_chain[:, ::step])), chains=self.chains)
+
     def resampled(self, size: int, rng: np.random.Generator) -> Floats:
         """Equally weighted points, in their original order."""
         weights = np.full(len(self), 1 / len(self)) if self.weights is None else self.weights
         places = np.searchsorted(np.cumsum(weights), (np.arange(size) + rng.random()) / size)
         return self.points[np.minimum(places, len(self) - 1)]
+
+
+def log_mean(logs: Floats) -> Floats:
+    """The log of the mean along the first axis, from the values' logs."""
+    highest = np.nan_to_num(logs.max(axis=0), neginf=0.0)
+    with np.errstate(divide="ignore"):
+        return highest + np.log(np.exp(logs - highest).mean(axis=0))
 
 
 def effective_size(log_weights: Floats) -> float:

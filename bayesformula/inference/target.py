@@ -1,12 +1,12 @@
 """A prior or posterior density over the whole of real space, in a form that can be integrated."""
 
 from collections.abc import Callable, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from bayesformula.arrays import Floats
+from bayesformula.arrays import Floats, Integers
 from bayesformula.engine.program import Program
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.inference.proposal import Proposal
@@ -14,6 +14,9 @@ from bayesformula.posterior.coordinates import Coordinates
 from bayesformula.posterior.density import add_prior
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.model import Likelihood
+
+FEW_COORDINATES = 60
+"""Up to this many, a few thousand points pin down a covariance."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -69,12 +72,22 @@ class Target:
         """Invert ``unknowns``, where there is no chart."""
         return np.hstack([self.coordinates.unconstrain(theta), latent])
 
+    def with_natural(self, positions: Integers, points: Floats) -> tuple["Target", Floats]:
+        """The density with these positions in theta as their own coordinates, and the points."""
+        bounded = np.isfinite(self.joint.lower) | np.isfinite(self.joint.upper)
+        if not bounded[positions].any() and not self.joint.orders:
+            return self, points
+        plain = replace(self, natural=frozenset(positions.tolist()))
+        return plain, plain.points(*self.unknowns(points))
+
     def proposal(self, points: Floats) -> Proposal:
         """A normal distribution like this one, from points that roughly follow it."""
-        if not self.n_latent:
+        if not self.n_latent and (self.size <= FEW_COORDINATES or self.likelihood is None):
             return Proposal.matching(points)
         heights, gradients = self.program.gradient(points)
         finite = np.isfinite(heights)
+        if not self.n_latent:
+            return Proposal.balanced(points[finite], gradients[finite])
         return Proposal.fitted(points[finite], gradients[finite, self.n_leading :])
 
     def _add(self, tape: Tape, inputs: Slots) -> Slots:

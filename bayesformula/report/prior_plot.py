@@ -1,7 +1,6 @@
 """Each parameter's prior against its posterior."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,8 @@ from arviz_stats.base import array_stats
 from matplotlib.figure import Figure
 
 from bayesformula.arrays import Floats
-from bayesformula.distributions.priors import CONSTANT
 from bayesformula.errors import SpecificationError
+from bayesformula.inference.evidence import held_at
 from bayesformula.posterior import prior_draws
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.result import Result
@@ -79,9 +78,7 @@ def _effective_draws(result: Result) -> Floats:
     if result.prior is not None:
         return result.prior.theta
     priors = [
-        prior
-        if prior.is_proper
-        else replace(prior, distribution=CONSTANT, arguments=(held,), lower=held, upper=held)
+        prior if prior.is_proper else held_at(prior, held)
         for prior, held in zip(result.priors, np.median(result.draws.theta, axis=0), strict=True)
     ]
     rng = np.random.default_rng(result.settings.seed)

@@ -1,11 +1,14 @@
 """Each estimator, on a model whose answer is known."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import integrate, stats
 
 import bayesformula as bf
+from bayesformula.engine import nuts
 from tests.hypotheses.checks import assert_close, first
 
 
@@ -135,3 +138,65 @@ def test_a_bounded_parameter_within_and_at_its_bound():
     assert_close(first(fit, "sigma = 1"), over_b(lambda b: likelihood(b, 1)) / whole)
     with pytest.raises(bf.HypothesisError, match="its bound"):
         fit.hypothesis("x < 0")
+
+
+def test_equalities_among_the_draws_have_the_densities_of_a_t_posterior(groups):
+    """Under flat priors the means are multivariate t, with one degree of freedom lost to sigma."""
+    data = groups.groupby("g").head(10)
+    priors = [bf.prior("normal(0, 1000)"), bf.prior("normal(0, 1000)", "sigma")]
+    fit = bf.fit("y ~ 0 + g", data, prior=priors, seed=1, progress=False)
+    means, freedom = data.groupby("g")["y"].mean().to_numpy(), 26
+    scale = np.sqrt(((data["y"] - np.repeat(means, 10)) ** 2).sum() / freedom / 10)
+    pair = stats.multivariate_t(means[:2] * [2, 1], scale**2 * np.diag([4, 1]), freedom)
+    near, far = means[0] + scale, means[1] - scale
+    for text, expected in {
+        f"gA = {near}": stats.t.pdf(1, freedom) / scale,
+        f"gA = {near} & gC > {means[2]}": stats.t.pdf(1, freedom) / scale / 2,
+        f"2 * gA = {2 * near} & gB = {far}": pair.pdf([2 * near, far]),
+    }.items():
+        assert_close(row := first(fit, text), expected, "fit")
+        assert "projection" in row["method"] or ">" in text
+
+
+def test_seventy_coefficients_need_no_further_sampling(monkeypatch):
+    """With sigma known the cells' posteriors are independent normals."""
+    y = np.random.default_rng(1).normal(size=(70, 3))
+    data = pd.DataFrame({"g": np.repeat([f"c{k:02}" for k in range(70)], 3), "y": y.ravel()})
+    priors = [bf.prior("normal(0, 1)"), bf.prior("constant(1)", "sigma")]
+    fit = bf.fit("y ~ 0 + g", data, prior=priors, seed=1, progress=False)
+    monkeypatch.delattr(nuts, "sample")
+    posterior = stats.norm(y[0].sum() / 4, 0.5)
+    evidence = stats.multivariate_normal(cov=np.eye(3) + 1).logpdf(y).sum()
+
+    assert_close(first(fit, "gc00 > 3"), posterior.sf(3), "fit")
+    found = bf.bayes_factor(fit, fit).log_marginal_likelihoods
+    assert found == pytest.approx((evidence, evidence), abs=0.01)
+
+
+@pytest.fixture(scope="module")
+def nine_factors():
+    names = [[f"x{factor}{item}" for item in "abc"] for factor in range(9)]
+    data = pd.DataFrame(np.random.default_rng(1).normal(size=(50, 27)), columns=np.ravel(names))
+    syntax = "; ".join(f"f{k} =~ {' + '.join(items)}" for k, items in enumerate(names))
+    return partial(bf.fit, syntax, data, sample_prior="only", seed=1, progress=False)
+
+
+def test_correlations_in_a_large_matrix_have_the_lkj_marginals(nine_factors):
+    """Two that share a variable are independent, each a beta of shape eta + (9 - 2) / 2."""
+    fit = nine_factors(prior=bf.prior("lkj(2)", "cor"))
+    one = stats.beta(5.5, 5.5, -1, 2)
+    expected = {
+        "f0~~f1 = 0": one.pdf(0),
+        "std(f3~~f7) > 0.8": one.sf(0.8),
+        "std(f2~~f5) = std(f5~~f8)": one.expect(one.pdf),
+    }
+    found = fit.hypothesis(list(expected)).to_frame()["complexity"][:3]
+    assert list(found) == pytest.approx(list(expected.values()), rel=0.03)
+
+
+def test_correlations_joined_by_pairs_with_their_own_priors(nine_factors):
+    """Given two sides of a triangle, the third is their product plus a partial correlation's."""
+    sides = bf.prior("constant(0.8)", "cor", coef=["f0~~f1", "f1~~f2"])
+    fit = nine_factors(prior=[bf.prior("lkj(2)", "cor"), sides])
+    third = stats.beta(5, 5, 0.64 - 0.36, 0.72)
+    assert first(fit, "std(f0~~f2) > 0.7")["complexity"] == pytest.approx(third.sf(0.7), rel=0.06)

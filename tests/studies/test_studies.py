@@ -132,6 +132,8 @@ def test_leaving_out_each_subject_matches_the_closed_form():
         expected += list(stats.norm.logpdf(held["Reaction"], centre, spread))
     result = fit.kfold(18, group="Subject", progress=False)
     np.testing.assert_allclose(result.elpd_i, expected, atol=0.03)
+    # R's loo package takes the sample SD, as brms's kfold does.
+    assert result.se == pytest.approx(len(expected) * stats.sem(result.elpd_i.values))
 
 
 def test_unseen_groups_are_harder_to_predict_than_unseen_rows():

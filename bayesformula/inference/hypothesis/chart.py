@@ -33,11 +33,11 @@ def confined(
     """
     support = support[support.matrix[:, region.columns].any(axis=1)]
     positions = np.flatnonzero(region.columns | support.columns)
-    plain = replace(whole, natural=frozenset(positions.tolist()))
+    points = points[:: max(1, len(points) // _STARTS)]
+    plain, points = whole.with_natural(positions, points)
     places = np.searchsorted(plain.coordinates.free, positions)
     bounded = Polytope(region.zero, region.positive + support).over(positions)
 
-    points = plain.points(*whole.unknowns(points))
     points = points[typical(points[:, places])]
     points = points[np.arange(max(len(points), _STARTS)) % len(points)]
     own = Proposal.matching(points[:, places])

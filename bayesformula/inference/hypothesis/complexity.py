@@ -1,7 +1,6 @@
 """A region's mass under the fit's own prior: exact where it can be, and simulated elsewhere."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property, reduce
 from math import inf, log
 from operator import mul
@@ -10,10 +9,11 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from bayesformula.arrays import Booleans, Floats
-from bayesformula.distributions.priors import CONSTANT
 from bayesformula.inference.estimate import CERTAIN, Estimate, total
+from bayesformula.inference.evidence import held_at
 from bayesformula.inference.hypothesis import probing, sequential
 from bayesformula.inference.hypothesis.measure import Measure
+from bayesformula.inference.hypothesis.narrowing import narrowed
 from bayesformula.inference.hypothesis.normal import Normal
 from bayesformula.inference.hypothesis.orderings import as_order, log_share
 from bayesformula.inference.hypothesis.polytope import Polytope
@@ -37,7 +37,7 @@ class TablePrior(Measure):
         self._quantities, self._joint = quantities, quantities.joint
         self._theta, self._rng = theta, rng
         self.support = quantities.support
-        self._marginals: dict[bytes, MarginalPrior] = {}
+        self._marginals: dict[tuple[bool, ...], MarginalPrior] = {}
 
     def involved(self, columns: Booleans) -> Booleans:
         """These parameters, with all that the prior ties to them."""
@@ -72,11 +72,9 @@ class TablePrior(Measure):
     @cached_property
     def _ties(self) -> Booleans:
         """A row for each set of parameters that are not independent under the prior."""
-        joint = self._joint
-        blocks = [each.members for each in joint.matrices] + [each.members for each in joint.orders]
-        ties = [np.isin(np.arange(len(joint.priors)), members) for members in blocks]
-        return np.array([*ties, self._constrained()])
+        return np.vstack([_blocks(self._joint), self._constrained])
 
+    @cached_property
     def _constrained(self) -> Booleans:
         """The parameters that the model's own constraints read."""
         joint, size = self._joint, len(self._joint.priors)
@@ -94,21 +92,16 @@ class TablePrior(Measure):
         return found
 
     def _marginal(self, columns: Booleans) -> MarginalPrior:
-        involved = self.involved(columns)
-        if (key := involved.tobytes()) not in self._marginals:
-            priors = [
-                prior if varies else _constant(prior, value)
-                for prior, varies, value in zip(
-                    self._joint.priors, involved, self._theta[0], strict=True
-                )
-            ]
-            joint = JointPrior.of(self._joint.model, priors)
+        triples = zip(self._joint.priors, self.involved(columns), self._theta[0], strict=True)
+        priors = [prior if varies else held_at(prior, value) for prior, varies, value in triples]
+        joint = narrowed(JointPrior.of(self._joint.model, priors), columns | self._constrained)
+        if (key := tuple(prior.is_constant for prior in joint.priors)) not in self._marginals:
             self._marginals[key] = MarginalPrior(joint, self._quantities, self._rng)
         return self._marginals[key]
 
     def _independent_parts(self, polytope: Polytope) -> list[Polytope]:
-        if not len(polytope):
-            return []
+        if len(polytope) <= 1:
+            return [polytope] * len(polytope)
         rows = polytope.zero + polytope.positive
         reach = np.array([self.involved(row != 0) for row in rows.matrix], dtype=np.float32)
         count, labels = connected_components(reach @ reach.T, directed=False)
@@ -120,9 +113,10 @@ class TablePrior(Measure):
 
     def _of_part(self, polytope: Polytope) -> Estimate:
         columns = polytope.columns
-        if self._ties[:, columns].any():
+        joint = narrowed(self._joint, columns | self._constrained)
+        if _blocks(joint)[:, columns].any() or self._constrained[columns].any():
             return self._marginal(columns).mass(Region(polytope))
-        priors = [self._joint.independent[k] for k in np.flatnonzero(columns).tolist()]
+        priors = [joint.independent[k] for k in np.flatnonzero(columns).tolist()]
         if exact := self._exact(polytope.over(columns), priors):
             return exact
         if len(priors) > 1:
@@ -142,6 +136,13 @@ class TablePrior(Measure):
         return _one_parameter(priors[0], polytope) if len(priors) == 1 else None
 
 
+def _blocks(joint: JointPrior) -> Booleans:
+    """A row for each correlation matrix and each order, which marks its members."""
+    blocks = [each.members for each in joint.matrices] + [each.members for each in joint.orders]
+    rows = [np.isin(np.arange(len(joint.priors)), members) for members in blocks]
+    return np.array(rows, bool).reshape(len(blocks), len(joint.priors))
+
+
 def _is_normal(prior: Prior) -> bool:
     return prior.distribution.name == "normal" and (prior.lower, prior.upper) == (-inf, inf)
 
@@ -155,15 +156,3 @@ def _one_parameter(prior: Prior, polytope: Polytope) -> Estimate | None:
     ends = edges[slopes > 0].max(initial=prior.lower), edges[slopes < 0].min(initial=prior.upper)
     below, up_to = prior.cdf(ends)
     return Estimate(log(up_to - below)) if up_to - below > _SMALLEST else None
-
-
-def _constant(prior: Prior, value: float) -> Prior:
-    return replace(
-        prior,
-        distribution=CONSTANT,
-        arguments=(value,),
-        lower=value,
-        upper=value,
-        shift=0.0,
-        stretch=1.0,
-    )

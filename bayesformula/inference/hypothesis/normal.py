@@ -13,7 +13,7 @@ from scipy import linalg, optimize
 from scipy.special import erfcx, log_ndtr, logsumexp, ndtri_exp
 
 from bayesformula.arrays import Floats
-from bayesformula.inference.estimate import EXACT, IMPOSSIBLE, Estimate, total
+from bayesformula.inference.estimate import IMPOSSIBLE, Estimate, total
 from bayesformula.inference.hypothesis.polytope import TOLERANCE, Polytope, Rows
 
 _METHOD = "tilted integration"
@@ -32,7 +32,8 @@ class Normal:
 
     def mass(self, region: Polytope, rng: np.random.Generator) -> Estimate:
         """The equalities' density times the inequalities' probability given them."""
-        return _Steps(region, self).mass(_uniforms(region, rng))
+        steps = _Steps(region, self)
+        return Estimate(steps.ceiling()) if steps.is_exact else steps.mass(_uniforms(region, rng))
 
     def inside(self, region: Polytope, size: int, rng: np.random.Generator) -> Floats:
         """Up to ``size`` points that roughly follow the distribution within the polytope."""
@@ -130,14 +131,15 @@ class _Steps:
         self._plane = basis[:, :count] @ fixed, basis[:, count:]
         self._steps, self._axes = _triangular(rows.composed(*self._plane))
         self._tilt, self._log_ceiling = self._saddle()
+        self.is_exact = len(self._steps) <= 1
 
     def ceiling(self) -> float:
         """About the log mass, and no less."""
         return self._log_density + self._log_ceiling
 
     def mass(self, uniforms: Floats) -> Estimate:
-        if len(self._steps) <= 1:
-            return Estimate(self.ceiling(), 0.0, EXACT)
+        if self.is_exact:
+            return Estimate(self.ceiling())
         _, weights = self._drawn(uniforms.reshape(-1, uniforms.shape[2]))
         if (highest := weights.max()) == -inf:
             return IMPOSSIBLE

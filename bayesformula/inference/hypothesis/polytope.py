@@ -161,6 +161,8 @@ def independent(matrix: Floats) -> list[int]:
 def solve(rows: Rows) -> tuple[Floats, Floats] | None:
     """Where the rows are zero, as ``centre + basis @ z`` with z some of the coordinates."""
     size = rows.matrix.shape[1]
+    if not len(rows):
+        return np.zeros(size), np.eye(size)
     needed = rows[independent(rows.matrix)]
     bound = pivots(needed.matrix)
     free = np.setdiff1d(np.arange(size), bound)

@@ -6,15 +6,14 @@ stands in for several Cauchy priors. Where in its interval each should fall is l
 """
 
 from collections.abc import Sequence
-from math import inf, log
+from math import inf
 
 import numpy as np
-from scipy.special import logsumexp
 
 from bayesformula.arrays import Floats, Integers
 from bayesformula.inference.estimate import Estimate
 from bayesformula.inference.hypothesis.polytope import Polytope, Rows, pivots, solve
-from bayesformula.inference.sample import flattened, relative_error
+from bayesformula.inference.sample import flattened, log_mean, relative_error
 from bayesformula.priors.resolved import Prior
 
 _METHOD = "integration"
@@ -42,7 +41,7 @@ def mass(polytope: Polytope, priors: Sequence[Prior], rng: np.random.Generator) 
         log_weights = np.append(log_weights, cube.drawn(grids, _BATCH, rng)[1])
         if (error := relative_error(log_weights)) <= _GOAL:
             break
-    return Estimate(float(logsumexp(log_weights)) - log(len(log_weights)), error, _METHOD)
+    return Estimate(float(log_mean(log_weights)), error, _METHOD)
 
 
 def _refined(shares: Floats, weights: Floats) -> Floats:

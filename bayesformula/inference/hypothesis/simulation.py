@@ -12,6 +12,7 @@ from bayesformula.errors import HypothesisError, listing
 from bayesformula.inference import integral
 from bayesformula.inference.estimate import CERTAIN, Estimate, total
 from bayesformula.inference.evidence import kept_mass, posterior_target, prior_points, prior_size
+from bayesformula.inference.hypothesis import projection
 from bayesformula.inference.hypothesis.chart import FEWEST_STARTS, confined
 from bayesformula.inference.hypothesis.measure import Measure
 from bayesformula.inference.hypothesis.polytope import Polytope
@@ -184,6 +185,14 @@ class Posterior(Simulation):
     def __init__(self, result: Result, quantities: Quantities, rng: np.random.Generator) -> None:
         super().__init__(Sample(result.draws.theta, chains=result.draws.chains), quantities, rng)
         self._result = result
+
+    def mass(self, region: Region) -> Estimate:
+        if len(region.polytope.zero) and not region.curved:
+            whole, draws = self._whole
+            found = projection.mass(whole, draws, region.polytope, self._rng)
+            if found.error <= (self.goal / 2 if integral.is_small(whole) else self.goal):
+                return found
+        return super().mass(region)
 
     @cached_property
     def _whole(self) -> tuple[Target, Sample]:

@@ -51,7 +51,8 @@ def _orders(
     all_vary = all(meanings[name].weights for form in written for name in form.weights)
     if written and all_vary and (order := as_order(_matrix(written))):
         yield order
-    if cells is None or not (forms := _forms(parts, meanings)):
+    # An order of that many levels takes two constraints.
+    if cells is None or len(parts) < _FEWEST_LEVELS - 1 or not (forms := _forms(parts, meanings)):
         return
     for levels in cells.of_each_factor():
         rows = _matrix([*forms, *map(cells.mean, levels)])

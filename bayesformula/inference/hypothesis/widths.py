@@ -60,7 +60,8 @@ def over_widths(
         refit = run(result.model, table, replace(result.settings, sample_prior="no"))
         for problem in refit.sampling_problems:
             warn(f"In the refit at width {width:g}: {problem}", ConvergenceWarning)
-        return weigh(refit, request)
+        weighed = weigh(refit, request)
+        return replace(weighed, cautions=(*refit.sampling_problems, *weighed.cautions))
 
     names = listing(parameter.name for parameter, _ in scaled)
     return [outcome if width == 1 else at(width) for width in widths], f"The prior scale of {names}"

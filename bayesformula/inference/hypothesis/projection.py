@@ -1,0 +1,91 @@
+"""A posterior's density on a plane that passes among its draws, with no normalising constant.
+
+Each draw slides onto the plane, along the regression of its coordinates on their distance from
+it. The height there, over the integral along the slide, is the plane's density given the rest of
+the draw, and the mean of these is its density. Each integral comes from importance sampling in
+which the draw itself is one of the points, since that makes the reciprocal unbiased.
+"""
+
+from math import inf, log, sqrt
+
+import numpy as np
+from scipy import linalg
+
+from bayesformula.arrays import Floats
+from bayesformula.inference.estimate import Estimate
+from bayesformula.inference.hypothesis.polytope import Polytope, Rows
+from bayesformula.inference.proposal import Proposal
+from bayesformula.inference.sample import Sample, log_mean
+from bayesformula.inference.target import Target
+
+_METHOD = "projection"
+_FAILED = Estimate(-inf, inf, _METHOD)
+# In SDs. Further off, the draws may not show where the other parameters go on the plane.
+_FURTHEST = 4.0
+_FRESH_POINTS = 2
+# The bias is at most the share of slides whose fresh points are all outside the support.
+_MOST_BARRED = 0.002
+_FIRST_DRAWS, _GOAL = 1000, 0.01
+
+
+def mass(whole: Target, draws: Sample, region: Polytope, rng: np.random.Generator) -> Estimate:
+    """The equalities' density times the inequalities' probability given them.
+
+    ``draws`` are chains in the whole's coordinates. Failure shows as an infinite error.
+    """
+    step = max(1, len(draws) // _FIRST_DRAWS)
+    found = _from_draws(whole, draws.thinned(step), region, rng)
+    if step > 1 and _GOAL < found.error < 4 * sqrt(step) * _GOAL:
+        return _from_draws(whole, draws, region, rng)
+    return found
+
+
+def _from_draws(
+    whole: Target, draws: Sample, region: Polytope, rng: np.random.Generator
+) -> Estimate:
+    target, points = whole.with_natural(np.flatnonzero(region.columns), draws.points)
+    region = region.over(target.coordinates.free)
+    # A slide fitted to the very draws that take it would bias the estimate.
+    first, second = np.array_split(points, 2)
+    halves = []
+    for own, other in ((first, second), (second, first)):
+        if (found := _log_densities(target, own, target.proposal(other), region, rng)) is None:
+            return _FAILED
+        halves.append(found)
+    logs = np.concatenate(halves)
+    if not np.isfinite(highest := logs.max()):
+        return _FAILED
+    ratios = np.exp(logs - highest)
+    variance = ratios.var(ddof=1) * max(draws.inflation(ratios), 1.0) / len(ratios)
+    return Estimate(highest + log(ratios.mean()), sqrt(variance) / ratios.mean(), _METHOD)
+
+
+def _log_densities(
+    target: Target, points: Floats, normal: Proposal, region: Polytope, rng: np.random.Generator
+) -> Floats | None:
+    """The region's log density given the rest of each point, unless it is out of reach."""
+    size, count = target.n_leading, len(region.zero)
+    axes, triangle = linalg.qr((region.zero.matrix @ normal.root).T, mode="economic")
+    whitener = linalg.solve_triangular(triangle, np.eye(count), trans="T")
+    distance = Rows(whitener @ region.zero.matrix, whitener @ region.zero.offset, region.zero.texts)
+    # Along the slides each draw is about standard normal, and the plane is at ``level``.
+    level = -distance(normal.mean[:size])
+    if np.linalg.norm(level) > _FURTHEST + sqrt(count) - 1:
+        return None
+    slides = normal.colour(np.pad(axes.T, [(0, 0), (0, target.n_latent)])) - normal.mean
+    own = distance(points[:, :size]) + level
+    standard = Proposal.dense(np.zeros(count), np.eye(count))
+    log_weights = np.array(
+        [
+            target.program.log_density(points + (place - own) @ slides)
+            - standard.log_density(place)
+            for place in (own, *rng.standard_normal((_FRESH_POINTS, *own.shape)))
+        ]
+    )
+    if (log_weights[1:] == -inf).all(axis=0).mean() > _MOST_BARRED:
+        return None
+    log_integrals = log_mean(log_weights)
+    landed = points + (level - own) @ slides
+    is_met = (region.positive(landed[:, :size]) > 0).all(axis=1)
+    log_heights = target.program.log_density(landed) - np.log(np.abs(np.diag(triangle))).sum()
+    return np.where(is_met, log_heights - log_integrals, -inf)
