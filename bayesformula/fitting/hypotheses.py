@@ -7,7 +7,8 @@ from bayesformula.errors import SpecificationError, warn
 from bayesformula.fitting.base import FitBase
 
 if TYPE_CHECKING:
-    from bayesformula.report.hypotheses import BayesFactor, Hypotheses
+    from bayesformula.report.bayes_factor import BayesFactor
+    from bayesformula.report.hypotheses import Hypotheses
 
 
 class HypothesisMethods(FitBase):
@@ -88,7 +89,7 @@ def bayes_factor(fit1: FitBase, fit2: FitBase, *, seed: int | None = None) -> "B
         If a prior is flat.
     """
     from bayesformula.inference.comparison import marginal_likelihoods
-    from bayesformula.report.hypotheses import BayesFactor
+    from bayesformula.report.bayes_factor import BayesFactor
 
     for fit in (fit1, fit2):
         if not isinstance(fit, FitBase):

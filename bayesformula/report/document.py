@@ -1,12 +1,18 @@
-"""A short document as Markdown, HTML or LaTeX, in which users' text stays text."""
+"""A short document as plain text, Markdown, HTML or LaTeX, in which users' text stays text."""
 
 import html
 import re
 import unicodedata
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from textwrap import fill
 
 from tabulate import tabulate
+
+from bayesformula.report.text import text_table
+
+_TEXT_WIDTH = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +43,34 @@ class Table:
 
 
 type Block = Heading | Paragraph | Listing | Table
+
+
+class Document(ABC):
+    """Prints as text, or as HTML in a notebook."""
+
+    @abstractmethod
+    def blocks(self) -> list[Block]:
+        """The headings, tables and paragraphs, in order."""
+
+    def __repr__(self) -> str:
+        return "".join(map(_text_block, self.blocks())).rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+    def to_html(self) -> str:
+        """The report as HTML, to open in a browser or paste into a word processor."""
+        return _to_html(self.blocks())
+
+
+def _text_block(block: Block) -> str:
+    match block:
+        case Heading(text):
+            return f"{text}\n"
+        case Paragraph(text) | Listing(text):
+            return "\n".join(fill(line, _TEXT_WIDTH) for line in text.split("\n")) + "\n\n"
+        case Table(header, rows, kinds):
+            return text_table(header, rows, len(kinds.partition("n")[0])) + "\n\n"
 
 
 def to_markdown(blocks: Sequence[Block]) -> str:
@@ -82,11 +116,12 @@ _STYLE = """<style>
   vertical-align: baseline}
 .bayesformula-report .n {text-align: right; font-variant-numeric: tabular-nums}
 .bayesformula-report td + td code {white-space: nowrap}
+.bayesformula-report p {white-space: pre-line}
 .bayesformula-report pre {margin-left: 2em; white-space: pre-wrap}
 </style>"""
 
 
-def to_html(blocks: Sequence[Block]) -> str:
+def _to_html(blocks: Sequence[Block]) -> str:
     """A fragment in ASCII, so that it reads the same whatever encoding a page declares."""
     parts = ['<div class="bayesformula-report">', _STYLE, *map(_html_block, blocks), "</div>"]
     return "\n".join(parts).encode("ascii", "xmlcharrefreplace").decode() + "\n"

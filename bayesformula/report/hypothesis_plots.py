@@ -7,14 +7,12 @@ from textwrap import fill, shorten
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
-from scipy.ndimage import gaussian_filter1d
 
 from bayesformula.arrays import Floats
 from bayesformula.inference.hypothesis.contrasts import Contrast
 from bayesformula.inference.hypothesis.outcome import Outcome
 from bayesformula.report.style import COLOURS, OBSERVED, POSTERIOR, PRIOR, panels, plain
-
-_BINS = 400
+from bayesformula.report.window import Window
 
 
 def plot_contrasts(contrasts: Sequence[Contrast]) -> Figure:
@@ -91,15 +89,10 @@ def _quantiles(draws: Floats, tail: float) -> Floats:
 
 
 def _density(draws: Floats, low: float, high: float) -> tuple[Floats, Floats]:
-    """A smoothed histogram, reflected at its ends so that a bound stays sharp."""
+    """The density where the view and the draws overlap, so that a bound stays sharp."""
     finite = draws[np.isfinite(draws)]
-    spread = np.ptp(_quantiles(draws, 0.25))
-    bandwidth = spread * len(draws) ** -0.2
-    first = max(low - 4 * bandwidth, finite.min(initial=np.inf))
-    last = min(high + 4 * bandwidth, finite.max(initial=-np.inf))
-    if not (spread and first < last):
+    first, last = max(low, finite.min(initial=np.inf)), min(high, finite.max(initial=-np.inf))
+    if not first < last:
         return np.array([low, high]), np.zeros(2)
-    counts, edges = np.histogram(finite, _BINS, (first, last))
-    step = edges[1] - edges[0]
-    density = gaussian_filter1d(counts / (len(draws) * step), bandwidth / step)
-    return edges[:-1] + step / 2, density
+    grid, (density,) = Window(first, last).densities(draws[None])
+    return grid, density

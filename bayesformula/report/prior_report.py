@@ -11,19 +11,19 @@ from bayesformula.priors.parameters import Address, Parameter
 from bayesformula.priors.resolved import Prior
 from bayesformula.priors.rows import Row, label, lineage
 from bayesformula.report import document
-from bayesformula.report.document import Block, Heading, Listing, Paragraph, Table
+from bayesformula.report.document import Block, Document, Heading, Listing, Paragraph, Table
 from bayesformula.report.sensitivity import Sensitivity
 
 _MOST_NAMED = 6
 _MOST_LISTED = 24
 
 
-class PriorReport:
+class PriorReport(Document):
     """A fit's model, priors, sensitivity and computation. Its ``str`` is Markdown."""
 
     def __init__(self, result: Result, analyses: Sequence[Sensitivity]) -> None:
         sensitivity = [block for analysis in analyses for block in analysis.blocks()]
-        self._blocks = [
+        self._blocks: list[Block] = [
             Heading("Prior predictive model" if result.prior_only else "Model and priors"),
             *_model(result),
             Heading("Priors", 3),
@@ -34,18 +34,15 @@ class PriorReport:
             *_computation(result),
         ]
 
+    def blocks(self) -> list[Block]:
+        return self._blocks
+
     def __repr__(self) -> str:
         return self.to_markdown()
 
     def to_markdown(self) -> str:
         """The report as Markdown, with pipe tables."""
         return document.to_markdown(self._blocks)
-
-    def to_html(self) -> str:
-        """The report as HTML, to open in a browser or paste into a word processor."""
-        return document.to_html(self._blocks)
-
-    _repr_html_ = to_html
 
     def to_latex(self, *, standalone: bool = True) -> str:
         """The report as LaTeX.

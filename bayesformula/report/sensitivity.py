@@ -1,7 +1,5 @@
 """The results of a sensitivity analysis, as tables, sentences and plots."""
 
-import textwrap
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
@@ -19,13 +17,12 @@ from bayesformula.inference.sensitivity import (
 )
 from bayesformula.priors.description import stated
 from bayesformula.priors.rows import label
-from bayesformula.report.document import Block, Paragraph, Table, to_html
-from bayesformula.report.text import decimals_for, number, text_table
+from bayesformula.report.document import Block, Document, Paragraph, Table
+from bayesformula.report.text import decimals_for, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_WIDTH = 96
 _FINDINGS = {
     CONFLICT: "The prior and the data pull in different directions for {}.",
     STRONG_PRIOR: "The prior, more than the data, determines {}.",
@@ -33,24 +30,8 @@ _FINDINGS = {
 }
 
 
-class Sensitivity(ABC):
-    """Prints as text, or HTML in a notebook, and can go into a prior report."""
-
-    @abstractmethod
-    def blocks(self) -> list[Block]:
-        """The method, the table and the findings."""
-
-    def __repr__(self) -> str:
-        parts = (
-            text_table(block.header, block.rows, len(block.kinds.partition("n")[0]))
-            if isinstance(block, Table)
-            else textwrap.fill(block.text, _WIDTH)
-            for block in self.blocks()
-        )
-        return "\n\n".join(parts)
-
-    def _repr_html_(self) -> str:
-        return to_html(self.blocks())
+class Sensitivity(Document):
+    """An analysis that can go into a prior report: its method, its table and its findings."""
 
 
 class PowerScaling(Sensitivity):

@@ -183,4 +183,11 @@ def test_a_refit_at_another_width_warns_of_sampling_problems(groups):
         short = bf.fit("y ~ x", groups, prior=slope, draws=30, seed=1, progress=False)
     weighed = short.hypothesis("x > 0.5")
     with pytest.warns(bf.ConvergenceWarning, match="refit at width 2"):
-        weighed.sensitivity([2])
+        assert "Warning at x 2: The" in str(weighed.sensitivity([2]))
+
+
+def test_each_caution_is_printed_once_with_its_widths(treatment):
+    with pytest.warns(bf.BayesFormulaWarning, match="not the 1/6"):
+        table = treatment.hypothesis("A < B < C").sensitivity([1, 2])
+    for text in (str(table), table.to_html()):
+        assert text.count("Warning at x 1, x 2: The prior gives") == text.count("Warning") == 1
