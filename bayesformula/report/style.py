@@ -20,16 +20,27 @@ def plain(text: object) -> str:
     return "\u200b" + shown if shown.startswith("_") else shown
 
 
+class _Figure(Figure):
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        """Leave pyplot when a notebook shows this figure, or the cell's end would show it again."""
+        if "inline" in plt.get_backend():
+            plt.close(self)
+        return {}
+
+
+def new_figure(size: tuple[float, float], **options: Any) -> Figure:
+    """A figure of ``size`` inches that ``plt.show()`` shows, and a notebook shows once."""
+    return plt.figure(figsize=size, FigureClass=_Figure, **options)
+
+
 def panels(
     count: int, *, columns: int = 3, size: tuple[float, float] = (3.4, 2.6), **options: Any
 ) -> tuple[Figure, list[Any]]:
     """A figure with ``count`` axes in rows of ``columns``, each ``size`` inches."""
     columns = max(1, min(count, columns))
     rows = max(1, math.ceil(count / columns))
-    extent = (size[0] * columns, size[1] * rows)
-    figure, grid = plt.subplots(
-        rows, columns, figsize=extent, layout="constrained", squeeze=False, **options
-    )
+    figure = new_figure((size[0] * columns, size[1] * rows), layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False, **options)
     for spare in grid.flat[count:]:
         spare.remove()
     axes = list(grid.flat[:count])
