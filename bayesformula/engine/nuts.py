@@ -16,7 +16,7 @@ import numpy as np
 import pyarrow
 from numpy.typing import NDArray
 
-from bayesformula.arrays import Floats
+from bayesformula.arrays import Floats, Integers
 from bayesformula.cores import available_cores
 from bayesformula.engine import program as native
 from bayesformula.engine.program import Program
@@ -25,10 +25,10 @@ from bayesformula.engine.progress import ProgressBar
 MAX_DEPTH = 10
 _REFRESH_SECONDS = 0.2
 # How each statistic covers the transitions behind a kept draw: thinning must hide no divergence.
-_STATS: dict[str, Callable[[NDArray[Any]], NDArray[Any]]] = {
-    **dict.fromkeys(("diverging", "maxdepth_reached", "depth"), lambda span: span.max(axis=1)),
-    "n_steps": lambda span: span.sum(axis=1),
-    **dict.fromkeys(("step_size", "energy", "logp"), lambda span: span[:, -1]),
+_STATS: dict[str, np.ufunc | None] = {
+    **dict.fromkeys(("diverging", "maxdepth_reached", "depth"), np.maximum),
+    "n_steps": np.add,
+    **dict.fromkeys(("step_size", "energy", "logp")),
 }
 
 
@@ -52,6 +52,21 @@ class Chains:
 
     kept: Floats
     stats: dict[str, NDArray[Any]]
+
+    def thinned(self, places: Integers) -> "Chains":
+        """The draws at ``places``, which has a row of rising positions within each chain."""
+        firsts = len(self.kept) // len(places) * np.arange(len(places))[:, None]
+        ends = places + firsts
+        # After a chain's spans comes one more, of its unused draws, which may be empty.
+        edges = np.hstack([firsts, ends + 1])
+        stats = {}
+        for name, values in self.stats.items():
+            if (cover := _STATS[name]) is None:
+                stats[name] = values[ends.ravel()]
+            else:
+                spans = cover.reduceat(np.pad(values, (0, 1)), edges.ravel())
+                stats[name] = spans.reshape(edges.shape)[:, :-1].ravel()
+        return Chains(self.kept[ends.ravel()], stats)
 
 
 def sample(
@@ -90,11 +105,9 @@ def sample(
             raise
     values, stats = sampler.take_results().get_arrow_trace()
     kept = _column(values, "kept", draws * thin).reshape(chains * draws * thin, program.n_kept)
-    spans = {name: _column(stats, name, draws * thin).reshape(-1, thin) for name in _STATS}
-    return Chains(
-        np.ascontiguousarray(kept[thin - 1 :: thin]),
-        {name: _STATS[name](span) for name, span in spans.items()},
-    )
+    every = Chains(kept, {name: _column(stats, name, draws * thin) for name in _STATS})
+    places = np.tile(np.arange(thin - 1, draws * thin, thin), (chains, 1))
+    return every if thin == 1 else every.thinned(places)
 
 
 def _column(batches: list[Any], name: str, draws: int) -> NDArray[Any]:

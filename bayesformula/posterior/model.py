@@ -95,6 +95,13 @@ class Likelihood(ABC):
         """A stand-in without kinks, whose mode and curvature serve to whiten this one."""
         return self
 
+    def softened(self, width: float) -> "Likelihood | None":
+        """A stand-in whose density falls smoothly beyond any walls, or None if there are none.
+
+        It is this density where ``Model.admissible`` holds. ``width`` is in rough posterior SDs.
+        """
+        return None
+
     def arrange(self, tape: "Tape", theta: "Slots", latent: "Slots") -> "Slots":
         """Map values that are easier to sample to ``theta``, adding any log Jacobian."""
         return theta
@@ -239,5 +246,7 @@ class Model(ABC):
         return self.log_lik(values, data)
 
     @abstractmethod
-    def add_to_pymc(self, priors: Sequence["Prior"], theta: Sequence[Any]) -> None:
-        """Add the effects and the likelihood, in plain PyMC, to the model in context."""
+    def add_to_pymc(
+        self, priors: Sequence["Prior"], theta: Sequence[Any], *, observed: bool = True
+    ) -> None:
+        """Add the effects, and the likelihood if ``observed``, to the PyMC model in context."""

@@ -71,7 +71,7 @@ def _posterior(
     if all(prior.is_constant for prior in joint.priors) and not joint.model.effect_axes():
         raise PriorError("Every parameter is constant, so there is nothing to estimate.")
     from bayesformula.engine.cache import announcing
-    from bayesformula.posterior.explore import sample, whitened_program
+    from bayesformula.posterior.walls import sampler
 
     @cache
     def announce() -> None:
@@ -80,15 +80,16 @@ def _posterior(
 
     with announcing(announce):
         likelihood = joint.model.likelihood(joint.priors)
-        program, tuning = whitened_program(joint, likelihood), likelihood.tuning
+        tuning = likelihood.tuning
         used = replace(
             settings,
             warmup=settings.warmup or tuning.warmup,
             thin=settings.thin or 1,
             target_accept=settings.target_accept or tuning.target_accept,
         )
+        program, sample = sampler(joint, likelihood, used, progress=progress)
         while True:
-            chains = sample(program, used, progress=progress)
+            chains = sample(used)
             theta, latent = np.hsplit(chains.kept, [len(joint.priors)])
             theta = np.asfortranarray(theta)
             draws = _named(joint, used.chains, theta, likelihood.effects(theta, latent, rng))

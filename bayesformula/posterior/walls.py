@@ -1,0 +1,69 @@
+"""Sampling under constraints that no change of variables removes.
+
+A trajectory that meets a wall diverges. So the sampler is given a ramp in its place, which leaves
+the density unchanged where the constraints hold, and the draws that lie on the ramp are dropped.
+Those that remain are a Markov chain for the constrained posterior itself.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from bayesformula.arrays import Booleans
+from bayesformula.engine.nuts import Chains
+from bayesformula.engine.program import Program
+from bayesformula.errors import SamplingError
+from bayesformula.posterior.explore import sample, whitened_program
+from bayesformula.posterior.joint_prior import JointPrior
+from bayesformula.posterior.model import Likelihood
+from bayesformula.posterior.settings import Settings
+
+# A narrower ramp holds fewer of the draws, but needs shorter steps.
+_WIDTHS = 0.5 / 3.0 ** np.arange(8)
+_LEAST_SHARE = 0.35
+_PILOT_DRAWS = 100
+_MOST_RUNS = 4
+
+
+def sampler(
+    joint: JointPrior, likelihood: Likelihood, settings: Settings, *, progress: bool
+) -> tuple[Program, Callable[[Settings], Chains]]:
+    """The whitened posterior, and a function that runs chains on it."""
+    for width in _WIDTHS:
+        if (softened := likelihood.softened(width)) is None:
+            break
+        program = whitened_program(joint, softened)
+        pilot = replace(settings, draws=_PILOT_DRAWS, thin=1)
+        share = _inside(joint, sample(program, pilot), pilot).mean(axis=1).min()
+        if share >= _LEAST_SHARE:
+            return program, partial(_sample_inside, joint, program, share, progress=progress)
+    program = whitened_program(joint, likelihood)
+    return program, partial(sample, program, progress=progress)
+
+
+def _inside(joint: JointPrior, chains: Chains, settings: Settings) -> Booleans:
+    theta = chains.kept[:, : len(joint.priors)]
+    return joint.model.admissible(joint.priors, theta).reshape(settings.chains, -1)
+
+
+def _sample_inside(
+    joint: JointPrior, program: Program, share: float, settings: Settings, *, progress: bool
+) -> Chains:
+    thin = settings.thin or 1
+    wanted = settings.draws * thin
+    for run in range(_MOST_RUNS):
+        length = math.ceil(1.3 * 2**run * (wanted + 20) / share)
+        chains = sample(program, replace(settings, draws=length, thin=1), progress=progress)
+        inside = _inside(joint, chains, settings)
+        if inside.sum(axis=1).min() >= wanted:
+            break
+    else:
+        raise SamplingError(
+            "A chain could not keep within the model's inequalities, which the data may "
+            "contradict. Leave them out, and test them with hypothesis()."
+        )
+    ends = np.array([np.flatnonzero(chain)[thin - 1 : wanted : thin] for chain in inside])
+    return chains.thinned(ends)
