@@ -1,4 +1,4 @@
-"""The same posterior as a plain PyMC model."""
+"""The same posterior, or the prior of a prior-only fit, as a plain PyMC model."""
 
 from typing import Any
 
@@ -47,7 +47,9 @@ def to_pymc(result: Result) -> Any:
         for number, order in enumerate(joint.orders):
             rising = pt.all(pt.diff(pt.stack([theta[k] for k in order.members])) > 0)
             pm.Potential(f"order_{number}", pt.switch(rising, 0.0, -np.inf))
-        model.add_to_pymc(joint.priors, [theta[k] for k in range(len(start))])
+        model.add_to_pymc(
+            joint.priors, [theta[k] for k in range(len(start))], observed=not result.prior_only
+        )
     return built
 
 

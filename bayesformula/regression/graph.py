@@ -19,7 +19,7 @@ from bayesformula.regression.predict import intercept_shift
 from bayesformula.regression.structure import Fixed, Free, GroupBlock, Predictor, Structure
 
 
-def add_to_pymc(structure: Structure, theta: Sequence[Tensor]) -> None:
+def add_to_pymc(structure: Structure, theta: Sequence[Tensor], *, observed: bool) -> None:
     """Add standard normal ``z_1``, ``z_2``, ... for the blocks, the effects, and the response."""
     dpars = {name: _linked(dpar, theta, structure.rows) for name, dpar in structure.dpars.items()}
     for dpar, predictor in structure.predictors.items():
@@ -35,7 +35,7 @@ def add_to_pymc(structure: Structure, theta: Sequence[Tensor]) -> None:
             named.setdefault(column.effect, {})[column.place] = effects[:, k]
     for name, columns in named.items():
         pm.Deterministic(variable_name(name), pt.stack([columns[k] for k in sorted(columns)], 1))
-    if not structure.response.is_absent:
+    if observed and not structure.response.is_absent:
         _Response(structure, theta, dpars).add()
 
 

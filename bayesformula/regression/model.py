@@ -124,7 +124,7 @@ class RegressionModel(Model):
 
     @property
     def category_values(self) -> Floats:
-        """The number that stands for each category in ``observed``, ``predict`` and ``median``."""
+        """The number that stands for each category in ``observed`` and in predictions."""
         return category_values(self.categories, self.family.definition)
 
     @property
@@ -193,10 +193,12 @@ class RegressionModel(Model):
             and np.exp(intercept.min()) < _NEGLIGIBLE_SHIFT * least
         ]
 
-    def add_to_pymc(self, priors: Sequence[Prior], theta: Sequence[Any]) -> None:
+    def add_to_pymc(
+        self, priors: Sequence[Prior], theta: Sequence[Any], *, observed: bool = True
+    ) -> None:
         from bayesformula.regression.graph import add_to_pymc
 
-        add_to_pymc(self.structure, theta)
+        add_to_pymc(self.structure, theta, observed=observed)
 
     def observed(self, data: Any = None) -> Labelled:
         rows = self.design.rows(data, response=True, additions=(), dpars=())
@@ -263,13 +265,6 @@ class RegressionModel(Model):
         found = self.predictions(values, data, rng, dpar=dpar, **groups)
         quantity: Quantity = found.mean if dpar is None else partial(found.parameter, dpar)
         return self._labelled(found, data, quantity)
-
-    def median(
-        self, values: Values, data: Any, rng: np.random.Generator, **groups: Any
-    ) -> Labelled:
-        """The response's median."""
-        found = self.predictions(values, data, rng, **groups)
-        return self._labelled(found, data, found.median)
 
     def predict(
         self, values: Values, data: Any, rng: np.random.Generator, **groups: Any

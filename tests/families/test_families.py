@@ -20,6 +20,11 @@ with_tails = pytest.mark.parametrize(
 )
 
 
+def medians(model, values, data):
+    found = model.predictions(values, data, np.random.default_rng(0))
+    return found.whole(found.median)
+
+
 def assert_likelihoods_are(expected, model, truth):
     """NumPy's row by row, then the totals of PyMC and of the tape, and the tape's gradient."""
     np.testing.assert_allclose(pointwise(model, truth), expected, rtol=1e-8, atol=1e-10)
@@ -55,7 +60,7 @@ def test_density_draws_and_mean_agree_with_scipy(case):
     mean = model.epred(repeated(case.truth), ONE_ROW, rng)[0][0, 0]
     mean = mean @ model.category_values if model.categories else mean
     assert mean == pytest.approx(oracle.mean(), rel=1e-9)
-    median = model.median(repeated(case.truth), ONE_ROW, rng)[0][0, 0]
+    median = medians(model, repeated(case.truth), ONE_ROW).item()
     assert median == pytest.approx(oracle.ppf(0.5), rel=1e-7)
     drawn = model.predict(repeated(case.truth, DRAWS), ONE_ROW, rng)[0][:, 0]
     assert_draws_follow(oracle.cdf, drawn)
@@ -106,7 +111,7 @@ def test_truncation_changes_draws_mean_and_median_exactly(case, ends):
         least, most = oracle.ppf(np.array([0.0, 1.0]))
         mean = oracle.expect(lb=max(lb, least), ub=min(ub, most)) / mass
     assert model.epred(repeated(case.truth), row, rng)[0].item() == pytest.approx(mean, rel=1e-6)
-    median = model.median(repeated(case.truth), row, rng)[0].item()
+    median = medians(model, repeated(case.truth), row).item()
     assert median == pytest.approx(oracle.ppf(floor + mass / 2), rel=1e-6)
     drawn = model.predict(repeated(case.truth, 2000), row, rng)[0][:, 0]
     assert ((lb <= drawn) & (drawn <= ub)).all()
@@ -122,8 +127,9 @@ def test_wild_prior_draws_give_predictions_without_an_error(case):
             values[parameter.name] = 300 * rng.standard_cauchy(400)
         elif parameter.name in ("shape", "phi"):
             values[parameter.name] = np.maximum(rng.gamma(0.01, 100, 400), 1e-300)
-    for method in (model.predict, model.median, model.epred):
+    for method in (model.predict, model.epred):
         assert np.isnan(method(values, ONE_ROW, rng)[0]).mean() < 0.05
+    assert np.isnan(medians(model, values, ONE_ROW)).mean() < 0.05
 
 
 INVERSE_LINKS = {

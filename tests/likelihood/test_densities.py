@@ -200,3 +200,10 @@ def test_a_system_too_large_to_factor_gives_the_same_coordinates(monkeypatch):
     monkeypatch.setattr(elimination, "_MOST_TO_FACTOR", 10)
     iterative = Prepared("y ~ x + (1 | subject) + (1 | item)", data)
     assert iterative.program().log_density(direct.point[None]) == pytest.approx(expected)
+
+
+def test_a_prior_only_fit_exports_its_prior():
+    priors = [WIDE, bf.prior("normal(0, 1)", "Intercept")]
+    fit = bf.fit("hit ~ x", DATA, "bernoulli", priors, sample_prior="only", draws=10)
+    density = fit.to_pymc().compile_logp(mode="FAST_COMPILE")({"Intercept": 0.5, "b_x": 1.0})
+    assert density == pytest.approx(stats.norm.logpdf([0.5, 1.0], 0, [1, 2]).sum())

@@ -53,7 +53,7 @@ class Toy(Model):
     def scalars(self, priors, theta, effects):
         return {parameter.name: theta[:, k] for k, parameter in enumerate(self.parameters)}
 
-    def add_to_pymc(self, priors, theta):
+    def add_to_pymc(self, priors, theta, *, observed=True):
         pass
 
     description = arguments = with_data = with_observed = None
