@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties
@@ -18,7 +17,7 @@ from bayesformula.latent.partable import Entry, ParameterTable
 from bayesformula.latent.standardize import standardized
 from bayesformula.posterior.result import Result
 from bayesformula.report.diagram_layout import POINTS_PER_INCH, Edge, Layout, Node, Size, lay_out
-from bayesformula.report.style import OBSERVED, plain
+from bayesformula.report.style import OBSERVED, new_figure, plain
 
 _NAME_SIZE, _LABEL_SIZE = 10.0, 8.0
 _MARGIN, _CAPTION = 12.0, 34.0
@@ -46,7 +45,7 @@ def path_diagram(result: Result, model: LatentModel, show: str, is_standardised:
     caption += "\nDashed arrows are fixed. Beneath a name is its (residual) variance."
     width = max(_extent(caption, _LABEL_SIZE)[0], *(panel.layout.size[0] for panel in panels))
     width, height = width + 2 * _MARGIN, sum(heights) + _CAPTION
-    figure = plt.figure(figsize=(width / POINTS_PER_INCH, height / POINTS_PER_INCH))
+    figure = new_figure((width / POINTS_PER_INCH, height / POINTS_PER_INCH))
     top = height
     for panel, own in zip(panels, heights, strict=True):
         top -= own
