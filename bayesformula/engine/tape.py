@@ -1,8 +1,9 @@
 """A log density put together from compiled stages, so that a new model compiles nothing."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -154,6 +155,14 @@ class Tape:
         if len(places) > 1 and (places[1:] != places[:-1] + 1).any():
             places = self.call(linear.gather, places, outputs=len(places)).places
         return range(places[0], places[-1] + 1) if len(places) else range(0)
+
+
+def evaluate(stages: Callable[..., Slots], *arrays: Floats) -> Floats:
+    """Run ``stages(tape, *slots)`` natively on each row of some arrays of draws."""
+    edges = np.cumsum([0, *(array.shape[1] for array in arrays)])
+    tape = Tape(int(edges[-1]))
+    results = stages(tape, *(tape.inputs[a:b] for a, b in pairwise(edges)))
+    return tape.program(keep=results).values(np.hstack(arrays))
 
 
 def _role(operand: Slots | ArrayLike) -> Role:

@@ -1,6 +1,6 @@
 """The mode of a density and its curvature there, which make a posterior easy to sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from bayesformula.engine.program import Program
 _MOST_STEPS = 80
 _PROBE = 1e-3
 _GAIN_TOLERANCE = 0.005
+_MASS_TOLERANCE = 0.3
 # One step may widen an axis only tenfold, since a nearly flat spot says little about the bulk.
 _LEAST_CURVATURE = 0.01
 _MOST_CURVATURE = 1e4
@@ -19,15 +20,27 @@ _STEP_LENGTHS = ((2.0, 1.0, 0.5), (0.25, 0.1, 0.03, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9
 
 @dataclass(frozen=True, slots=True)
 class Mode:
-    """A peak. Near it the coordinates that moved have covariance ``root @ root.T``."""
+    """A peak. Near it the coordinates that moved have covariance ``root @ root.T``.
+
+    ``is_reached`` is false if the climb stopped short, when that covariance is only rough.
+    """
 
     point: Floats
     root: Floats
     log_density: float
+    is_reached: bool
+
+    def outweighs(self, other: "Mode") -> bool:
+        """Whether it holds more mass, since a narrow peak can be higher and yet negligible."""
+        rise = self.log_density - other.log_density
+        if not (self.is_reached and other.is_reached):
+            return rise > _GAIN_TOLERANCE
+        widening = np.linalg.slogdet(self.root)[1] - np.linalg.slogdet(other.root)[1]
+        return bool(rise + widening > _MASS_TOLERANCE)
 
 
 def find_mode(program: Program, starts: Floats, spread: Floats, moving: Integers) -> Mode:
-    """The highest peak reached from any start, each of which must have a finite density.
+    """The weightiest peak reached from any start, each of which must have a finite density.
 
     Parameters
     ----------
@@ -39,8 +52,8 @@ def find_mode(program: Program, starts: Floats, spread: Floats, moving: Integers
     best = _climb(program, starts[0], np.diag(spread[moving]), moving, None)
     for start in starts[1:]:
         found = _climb(program, start, np.diag(spread[moving]), moving, best)
-        best = found if found.log_density > best.log_density + _GAIN_TOLERANCE else best
-    return Mode(best.point, _aligned(best.root), best.log_density)
+        best = found if found.outweighs(best) else best
+    return replace(best, root=_aligned(best.root))
 
 
 def _climb(
@@ -60,7 +73,7 @@ def _climb(
         # Curvatures measured along badly scaled axes are too inexact to stop on.
         is_settled = _LEAST_CURVATURE < curvatures.min() <= curvatures.max() < _MOST_CURVATURE
         if slope @ slope / 2 < _GAIN_TOLERANCE and is_settled:
-            break
+            return Mode(point, root, float(height), is_reached=True)
         step = np.zeros_like(point)
         step[moving] = root @ slope
         for lengths in _STEP_LENGTHS:
@@ -78,7 +91,7 @@ def _climb(
         point, height, gradient = trials[top], heights[top], gradients[top]
         if known and np.linalg.norm(to_known @ (point - known.point)[moving]) < 1:
             break
-    return Mode(point, root, float(height))
+    return Mode(point, root, float(height), is_reached=False)
 
 
 def _curvature(

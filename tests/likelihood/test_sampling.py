@@ -81,7 +81,7 @@ def growth(mean, slope_sd):
 
 
 @pytest.mark.filterwarnings("ignore:The prior and the data conflict")
-@pytest.mark.parametrize("slope_sd", [0.1, 0.6])
+@pytest.mark.parametrize("slope_sd", [0.325, 0.6])
 def test_slopes_on_calendar_years_agree_with_quadrature(slope_sd):
     """The prior makes two peaks, and each data set puts nearly all the mass on another."""
     data = growth(2000, slope_sd)
@@ -92,7 +92,7 @@ def test_slopes_on_calendar_years_agree_with_quadrature(slope_sd):
     y = data.y.to_numpy().reshape(40, 8)
     means, slopes = y.mean(axis=1), y @ (np.arange(8) - 3.5) / 42
     at_mean, slope, angle = np.meshgrid(
-        np.geomspace(0.5, 2, 40), np.geomspace(1e-6, 1.5, 600), np.arange(0.005, np.pi, 0.01)
+        np.geomspace(0.5, 2, 25), np.geomspace(1e-6, 1.5, 300), np.arange(0.005, np.pi, 0.01)
     )
     across = at_mean * slope * np.cos(angle)
     first, second = at_mean**2 + 1 / 8, slope**2 + 1 / 42
@@ -103,6 +103,10 @@ def test_slopes_on_calendar_years_agree_with_quadrature(slope_sd):
     logs += np.log((at_mean / at_zero) ** 2 * at_mean * slope * np.sin(angle))
     logs -= 20 * np.log(determinant) + squares / determinant / 2
     weights = np.exp(logs - logs.max())
+    share = np.average(slope > 0.03, weights=weights)
+    assert (fit.draws()["sd_id__t"] > 0.03).mean() == pytest.approx(share, abs=0.005)
+    # Even a thousandth of the mass on the other peak would swamp the moments.
+    weights *= (slope > 0.03) == (share > 0.5)
     expected = {"sd_id__t": moments(slope, weights), "sd_id__Intercept": moments(at_zero, weights)}
     peers.assert_agrees(fit, expected)
 

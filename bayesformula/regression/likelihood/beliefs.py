@@ -9,6 +9,7 @@ from scipy.special import expit, ndtr
 
 from bayesformula.arrays import Booleans, Floats
 from bayesformula.engine.bounds import unconstrain
+from bayesformula.posterior.joint_prior import density_key
 from bayesformula.priors.resolved import Prior
 
 _QUANTILES = ndtr(np.array([-1.0, 0.0, 1.0]))
@@ -45,10 +46,10 @@ class Beliefs:
             if not priors[k].is_constant:
                 lower[k], upper[k] = priors[k].lower, priors[k].upper
         quantiles = np.full((len(_QUANTILES), size), np.nan)
-        known: dict[tuple[object, ...], Floats] = {}
+        known: dict[object, Floats] = {}
         for k, prior in enumerate(priors):
             if prior.is_proper and not prior.is_constant and not prior.is_lkj:
-                key = (prior.text, prior.lower, prior.upper)
+                key = density_key(prior)
                 if key not in known:
                     known[key] = prior.ppf(_QUANTILES)
                 quantiles[:, k] = known[key]

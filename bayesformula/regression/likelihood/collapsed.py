@@ -12,7 +12,7 @@ from scipy import sparse
 
 from bayesformula.arrays import Floats
 from bayesformula.engine.levels import LevelPosterior
-from bayesformula.engine.tape import Slots, Tape
+from bayesformula.engine.tape import Slots, Tape, evaluate
 from bayesformula.engine.vectors import add_dot, product
 from bayesformula.posterior.model import Values
 from bayesformula.priors.resolved import Prior
@@ -32,7 +32,7 @@ from bayesformula.regression.likelihood.elimination import (
 )
 from bayesformula.regression.likelihood.factors import Factors
 from bayesformula.regression.likelihood.normal import NormalResponse
-from bayesformula.regression.likelihood.piloted import PilotedLikelihood, evaluate
+from bayesformula.regression.likelihood.piloted import PilotedLikelihood
 from bayesformula.regression.likelihood.propriety import Propriety
 from bayesformula.regression.structure import Structure
 

@@ -128,7 +128,6 @@ def approximate(factors: Factors, pilot: Approximation) -> list[Conditional]:
             blocks, information = step.blocks, step.remainder
             slopes = side_by_side(step.across, coupling[:size])
             response = step.covariance @ step.across
-            coupling = coupling[size:] - response.T @ coupling[:size]
         else:
             mirror, across = _mirror(factor.n_levels), dense(information[:size, size:])
             blocks = positive_part(_reflected_blocks(own, factor, mirror), sds)[0]
@@ -140,7 +139,7 @@ def approximate(factors: Factors, pilot: Approximation) -> list[Conditional]:
             effects = _reflected(effects[:, None], mirror)[:, 0]
             response = solved[:, : across.shape[1]]
             information = compact(information[size:, size:] - across.T @ response)
-            coupling = coupling[size:] - response.T @ coupling[:size]
+        coupling = coupling[size:] - response.T @ coupling[:size]
         centre = np.concatenate([pilot.effects[factor.span.stop :], theta[reads]])
         # After the levels' rows comes one for their mean, which a mirror makes the first level.
         levels = np.arange(min(factor.n_levels, len(noise.shares)))

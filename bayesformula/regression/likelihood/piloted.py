@@ -1,13 +1,11 @@
 """What the likelihoods that rest on a pilot fit have in common."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
-from bayesformula.arrays import Floats
 from bayesformula.engine import stretches, vectors
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.posterior.model import Likelihood, Start, Tuning
@@ -127,11 +125,3 @@ def _tuning(structure: Structure, factors: Factors, n_parameters: int) -> Tuning
     if rows_each < (300 if len(dpars) > 1 else 50) or levels_each < 20:
         return Tuning(warmup=300, target_accept=0.9)
     return Tuning()
-
-
-def evaluate(stages: Callable[..., Slots], *arrays: Floats) -> Floats:
-    """Run ``stages(tape, *slots)`` natively on each row of some arrays of draws."""
-    edges = np.cumsum([0, *(array.shape[1] for array in arrays)])
-    tape = Tape(int(edges[-1]))
-    results = stages(tape, *(tape.inputs[a:b] for a, b in pairwise(edges)))
-    return tape.program(keep=results).values(np.hstack(arrays))

@@ -6,12 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from bayesformula.arrays import Floats
-from bayesformula.engine.tape import Slots, Tape
+from bayesformula.engine.tape import Slots, Tape, evaluate
 from bayesformula.posterior.model import Likelihood, Start, Values
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.likelihood.far_slopes import FarSlope
-from bayesformula.regression.likelihood.piloted import evaluate
 from bayesformula.regression.structure import Structure
+
+_TRIALS = 100
 
 
 class RecentredLikelihood(Likelihood):
@@ -37,11 +38,8 @@ class RecentredLikelihood(Likelihood):
 
     def start(self) -> Start:
         start = self._inner.start()
-        # The prior on the SD at zero can make a second peak, where the slopes hardly vary.
-        still = start.theta.copy()
-        for far in self._slopes:
-            still[:, far.slope.sd] = still[:, far.intercept.sd] / abs(far.mean)
-        return replace(start, theta=np.vstack([start.theta, still]))
+        guesses = [self._without_slopes(start, far) for far in self._slopes]
+        return replace(start, theta=np.vstack([start.theta, *guesses]))
 
     def arrange(self, tape: Tape, theta: Slots, latent: Slots) -> Slots:
         theta = self._inner.arrange(tape, theta, latent)
@@ -65,6 +63,18 @@ class RecentredLikelihood(Likelihood):
 
     def estimates(self) -> Mapping[int, tuple[float, float]]:
         return self._inner.estimates()
+
+    def _without_slopes(self, start: Start, far: FarSlope) -> Floats:
+        """A guess at the second peak that the prior can make, where the slopes hardly vary.
+
+        A guess is read before ``arrange``, which squeezes small SDs, so a range of them is tried.
+        """
+        guess, place = start.theta[0], far.slope.sd
+        target = guess[far.intercept.sd] / abs(far.mean)
+        trials = np.tile(guess, (_TRIALS, 1))
+        trials[:, place] = np.geomspace(guess[place], target, _TRIALS)
+        arranged = evaluate(self._inner.arrange, trials, np.zeros((_TRIALS, 0)))[:, place]
+        return trials[np.count_nonzero(arranged[1:] > target)]
 
     def _centred(self, tape: Tape, theta: Slots) -> Slots:
         for far in self._slopes:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesformula.arrays import Floats
-from bayesformula.engine.tape import Slots, Tape
+from bayesformula.engine.tape import Slots, Tape, evaluate
 from bayesformula.engine.vectors import plus_indexed
 from bayesformula.posterior.model import Likelihood, Values
 from bayesformula.priors.resolved import Prior
@@ -24,7 +24,7 @@ from bayesformula.regression.likelihood.conditionals import (
 from bayesformula.regression.likelihood.derivatives import Density
 from bayesformula.regression.likelihood.factors import Factors
 from bayesformula.regression.likelihood.merging import merged
-from bayesformula.regression.likelihood.piloted import PilotedLikelihood, evaluate
+from bayesformula.regression.likelihood.piloted import PilotedLikelihood
 from bayesformula.regression.likelihood.propriety import Propriety
 from bayesformula.regression.likelihood.separation import require_overlap
 from bayesformula.regression.likelihood.shift import Shift
