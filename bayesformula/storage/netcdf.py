@@ -6,6 +6,8 @@ h5py writes it directly, since xarray takes several milliseconds for each variab
 import io
 import json
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -32,7 +34,8 @@ _OURS = "bayesformula"
 def check_target(path: Path) -> None:
     """Refuse a place where saving would fail, or would overwrite anything but one of our fits."""
     if path.exists():
-        _open(path).close()
+        with _open(path):
+            pass
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise StorageError(f"Cannot save to {path}: {folder} is not a folder that can be written.")
@@ -63,20 +66,22 @@ def read(path: Path) -> Result:
             raise StorageError(f"{path} is damaged, and was left alone: {error}") from error
 
 
-def _open(path: Path) -> Any:
+@contextmanager
+def _open(path: Path) -> Iterator[Any]:
     if not path.is_file():
         raise StorageError(f"There is no file at {path}.")
     alone = "It was left alone."
-    try:
-        # Files are replaced and never edited, so they need no lock.
-        file = h5py.File(path, "r", locking=False)
-        version = file.attrs.get(_MARK)
-    except (OSError, RuntimeError, KeyError) as error:
-        cause = "is truncated or damaged" if h5py.is_hdf5(path) else "is not a bayesformula fit"
-        raise StorageError(f"{path} {cause} ({error}). {alone}") from error
-    if isinstance(version, np.integer) and version <= FORMAT:
-        return file
-    file.close()
+    with ExitStack() as stack:
+        try:
+            # Given a path, HDF5 would lock it, or clash with a handle that xarray has open.
+            file = stack.enter_context(h5py.File(stack.enter_context(path.open("rb"))))
+            version = file.attrs.get(_MARK)
+        except (OSError, RuntimeError, KeyError) as error:
+            cause = "is truncated or damaged" if h5py.is_hdf5(path) else "is not a bayesformula fit"
+            raise StorageError(f"{path} {cause} ({error}). {alone}") from error
+        if isinstance(version, np.integer) and version <= FORMAT:
+            yield file
+            return
     if version is None:
         raise StorageError(f"{path} is not a bayesformula fit. {alone}")
     raise StorageError(
@@ -149,8 +154,8 @@ def _manifest(result: Result, exported: dict[str, Group]) -> dict[str, Any]:
 
 def _result(file: Any) -> Result:
     ours = file[_OURS]
-    manifest = json.loads(ours["manifest"][()].tobytes())
-    data = pa.ipc.open_stream(ours["data"][()].tobytes()).read_pandas()
+    manifest = json.loads(_array(ours, "manifest").tobytes())
+    data = pa.ipc.open_stream(_array(ours, "data").tobytes()).read_pandas(use_threads=False)
     model = rebuild_model(manifest["model"], data)
     settings = Settings(**manifest["settings"])
     position = {name: k for k, name in enumerate(manifest["parameters"])}
@@ -158,9 +163,10 @@ def _result(file: Any) -> Result:
     def draws(group: str) -> Draws | None:
         if group not in file:
             return None
-        theta = ours[f"{group}_theta"][()].reshape(settings.chains * settings.draws, -1)
+        node = file[group]
+        theta = _array(ours, f"{group}_theta").reshape(settings.chains * settings.draws, -1)
         scalars, effects = (
-            {name: _flat(file[group][key]) for name, key in manifest[kind].items()}
+            {name: _flat(node, key) for name, key in manifest[kind].items()}
             for kind in ("scalars", "effects")
         )
         stats = file["sample_stats"] if group == "posterior" else {}
@@ -169,7 +175,7 @@ def _result(file: Any) -> Result:
             theta=theta[:, [position[parameter.name] for parameter in model.parameters]],
             scalars=scalars,
             effects=effects,
-            stats={name: _flat(stats[name]) for name in stats if name not in ("chain", "draw")},
+            stats={name: _flat(stats, name) for name in stats if name not in ("chain", "draw")},
         )
 
     overrides = {row.address: row for row in map(_row, manifest["user_rows"])}
@@ -187,8 +193,16 @@ def _result(file: Any) -> Result:
     )
 
 
-def _flat(variable: Any) -> Any:
-    array = variable[()]
+def _array(node: Any, name: str) -> Any:
+    # h5py's Dataset objects cost more to make than a small fit's arrays do to read.
+    variable = h5py.h5d.open(node.id, name.encode())
+    array = np.empty(variable.shape, variable.dtype)
+    variable.read(h5py.h5s.ALL, h5py.h5s.ALL, array)
+    return array
+
+
+def _flat(node: Any, name: str) -> Any:
+    array = _array(node, name)
     flat = array.reshape(array.shape[0] * array.shape[1], *array.shape[2:])
     return flat.view(bool) if array.dtype == np.int8 else flat
 

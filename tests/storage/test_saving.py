@@ -179,3 +179,12 @@ def test_a_file_cannot_smuggle_code_into_its_formula(saved):
         file["bayesformula/manifest"] = np.frombuffer(changed, np.uint8)
     with pytest.raises(bf.SpecificationError):
         bf.load(saved)
+
+
+def test_a_file_that_xarray_has_open_can_be_loaded_and_replaced(original, tmp_path):
+    path = shutil.copy(original, tmp_path / "fit")
+    with xr.open_datatree(path, engine="h5netcdf") as tree:
+        expected = tree["posterior"]["sigma"].values.ravel()
+        loaded = bf.load(path)
+        loaded.save(path)
+    np.testing.assert_array_equal(loaded.draws()["sigma"], expected)
