@@ -128,7 +128,7 @@ class Fit(
         netcdf.write(self._result, fit_path(path))
 
     def to_pymc(self) -> Any:
-        """A plain ``pymc.Model`` of the same posterior, to inspect or extend."""
+        """A plain ``pymc.Model`` of the same posterior, or of a prior-only fit's prior."""
         from bayesformula.posterior.pymc_model import to_pymc
 
         return to_pymc(self._result)

@@ -4,10 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayesformula.arrays import Floats
 from bayesformula.fitting.regression import RegressionMethods
 from bayesformula.inference import predictions
 from bayesformula.inference.predictions import Chosen, group_options
 from bayesformula.latent.model import LatentModel
+from bayesformula.posterior.model import Axes
+from bayesformula.regression.model import RegressionModel
 from bayesformula.report.summary import check_probability
 
 if TYPE_CHECKING:
@@ -54,9 +57,8 @@ class PredictionMethods(RegressionMethods):
             for its observed variables. A category is given as its own number if the categories
             are numbers, and otherwise as its place, from 1.
         """
-        model, chosen = self._result.model, Chosen.of(self._result, ndraws, seed, prior)
-        options = group_options(model, re_formula, allow_new_levels)
-        found = model.predict(chosen.values, newdata, chosen.rng, **options)
+        chosen, options = self._chosen(ndraws, re_formula, allow_new_levels, seed, prior)
+        found = self._result.model.predict(chosen.values, newdata, chosen.rng, **options)
         return chosen.labelled("predict", *found)
 
     def posterior_epred(
@@ -76,13 +78,8 @@ class PredictionMethods(RegressionMethods):
         gives its endogenous variables' means, given the exogenous ones. The other arguments
         are those of `posterior_predict`.
         """
-        chosen = Chosen.of(self._result, ndraws, seed, prior)
-        options = group_options(self._result.model, re_formula, allow_new_levels)
-        if isinstance(self._result.model, LatentModel):
-            return chosen.labelled("epred", *self._result.model.epred(chosen.values, newdata, dpar))
-        model = self._regression("posterior_epred")
-        found = model.epred(chosen.values, newdata, chosen.rng, dpar=dpar, **options)
-        return chosen.labelled("epred", *found)
+        chosen, options = self._chosen(ndraws, re_formula, allow_new_levels, seed, prior)
+        return chosen.labelled("epred", *self._expected(chosen, newdata, options, dpar))
 
     def posterior_linpred(
         self,
@@ -101,15 +98,12 @@ class PredictionMethods(RegressionMethods):
         ``transform`` applies the inverse link. The other arguments are those of
         `posterior_predict`.
         """
-        chosen = Chosen.of(self._result, ndraws, seed, prior)
-        options = group_options(self._result.model, re_formula, allow_new_levels)
-        if isinstance(self._result.model, LatentModel):
-            return chosen.labelled(
-                "linpred", *self._result.model.epred(chosen.values, newdata, dpar)
-            )
-        model = self._regression("posterior_linpred")
-        compute = model.epred if transform else model.linpred
-        found = compute(chosen.values, newdata, chosen.rng, dpar=dpar or "mu", **options)
+        chosen, options = self._chosen(ndraws, re_formula, allow_new_levels, seed, prior)
+        if isinstance(model := self._result.model, RegressionModel):
+            compute = model.epred if transform else model.linpred
+            found = compute(chosen.values, newdata, chosen.rng, dpar=dpar or "mu", **options)
+        else:
+            found = self._expected(chosen, newdata, options, dpar)
         return chosen.labelled("linpred", *found)
 
     def log_lik(
@@ -126,9 +120,8 @@ class PredictionMethods(RegressionMethods):
 
         The arguments are those of `posterior_predict`; ``newdata`` needs the response too.
         """
-        model, chosen = self._result.model, Chosen.of(self._result, ndraws, seed, prior)
-        options = group_options(model, re_formula, allow_new_levels)
-        return predictions.log_lik(model, chosen, newdata, options)
+        chosen, options = self._chosen(ndraws, re_formula, allow_new_levels, seed, prior)
+        return predictions.log_lik(self._result.model, chosen, newdata, options)
 
     def fitted(
         self,
@@ -146,8 +139,9 @@ class PredictionMethods(RegressionMethods):
         It works through a few rows at a time, so the data may be of any size.
         """
         check_probability(prob)
-        model, chosen = self._regression("fitted"), Chosen.of(self._result, ndraws, seed)
-        options = group_options(model, re_formula, allow_new_levels) | {"dpar": dpar}
+        model = self._regression("fitted")
+        chosen, options = self._chosen(ndraws, re_formula, allow_new_levels, seed)
+        options["dpar"] = dpar
         return predictions.by_row(model, chosen, newdata, options, simulate=False, prob=prob)
 
     def predict(
@@ -162,6 +156,25 @@ class PredictionMethods(RegressionMethods):
     ) -> pd.DataFrame:
         """Summarise `posterior_predict` for each row, as `fitted` does the expected response."""
         check_probability(prob)
-        model, chosen = self._regression("predict"), Chosen.of(self._result, ndraws, seed)
-        options = group_options(model, re_formula, allow_new_levels)
+        model = self._regression("predict")
+        chosen, options = self._chosen(ndraws, re_formula, allow_new_levels, seed)
         return predictions.by_row(model, chosen, newdata, options, simulate=True, prob=prob)
+
+    def _chosen(
+        self,
+        ndraws: int | None,
+        re_formula: Any,
+        new_levels: bool,
+        seed: int | None,
+        prior: bool = False,
+    ) -> tuple[Chosen, dict[str, Any]]:
+        chosen = Chosen.of(self._result, ndraws, seed, prior)
+        return chosen, group_options(self._result.model, re_formula, new_levels)
+
+    def _expected(
+        self, chosen: Chosen, data: Any, options: dict[str, Any], dpar: str | None
+    ) -> tuple[Floats, Axes]:
+        if isinstance(latent := self._result.model, LatentModel):
+            return latent.epred(chosen.values, data, dpar)
+        model = self._regression("posterior_epred")
+        return model.epred(chosen.values, data, chosen.rng, dpar=dpar, **options)

@@ -81,8 +81,11 @@ def _balanced(target: Target, starts: Floats, rng: np.random.Generator) -> Propo
     """In many dimensions the weights are too uneven to learn from, but the gradients serve."""
     proposal = target.proposal(starts)
     for _ in range(_GRADIENT_ROUNDS):
-        whitened = rng.standard_normal((1000 + 3 * target.size, target.size))
-        proposal = target.proposal(proposal.colour(whitened))
+        points = proposal.colour(rng.standard_normal((1000 + 3 * target.size, target.size)))
+        # Gradients say nothing of walls.
+        if np.isfinite(target.program.log_density(points[:50])).mean() < 0.5:
+            break
+        proposal = target.proposal(points)
     return proposal
 
 

@@ -1,6 +1,7 @@
 """Leave-one-out cross-validation of any model, and the ranking of models by it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from math import log10, sqrt
 from typing import Any
 
@@ -10,10 +11,11 @@ import xarray as xr
 from arviz_stats import compare as rank
 from arviz_stats.utils import ELPDDataLOO
 
+from bayesformula.arrays import Floats
 from bayesformula.errors import DataError, SpecificationError, warn
 from bayesformula.frames import rows_phrase
 from bayesformula.inference.psis import LEAST_DRAWS, leave_one_out
-from bayesformula.posterior.model import Model
+from bayesformula.posterior.model import Model, Values
 from bayesformula.posterior.result import Result
 from bayesformula.regression.model import RegressionModel
 
@@ -34,8 +36,8 @@ def loo(result: Result, subject: str = "This fit") -> Any:
         )
     sizes = draws.diagnostics.ess_bulk[np.isfinite(draws.diagnostics.ess_bulk)]
     efficiency = sizes.mean() / len(draws) if len(sizes) else 1.0
-    pieces = result.model.log_lik(draws.values)
-    elpd, in_sample, shapes = np.hstack([leave_one_out(piece, efficiency) for piece in pieces])
+    scores = _by_piece(result.model, draws.values, partial(leave_one_out, efficiency=efficiency))
+    elpd, in_sample, shapes = np.hstack(scores)
     rows = pd.Index(result.model.observed()[1]["obs"], tupleize_cols=False).to_flat_index()
     good_k = min(1 - 1 / log10(len(draws)), 0.7)
     if (unreliable := shapes > good_k).any():
@@ -56,6 +58,14 @@ def loo(result: Result, subject: str = "This fit") -> Any:
         elpd_i=xr.DataArray(elpd, {"obs": np.asarray(rows)}, "obs"),
         pareto_k=xr.DataArray(shapes, {"obs": np.asarray(rows)}, "obs"),
     )
+
+
+def _by_piece(model: Model, values: Values, score: Callable[[Floats], Floats]) -> list[Floats]:
+    """Score the log-likelihood a few rows at a time, which a regression does on every core."""
+    if not isinstance(model, RegressionModel):
+        return list(map(score, model.log_lik(values)))
+    found = model.predictions(values, None, np.random.default_rng(0), response=True)
+    return found.summarised(found.log_lik, score)
 
 
 def compare(results: Mapping[str, Result], method: str) -> pd.DataFrame:

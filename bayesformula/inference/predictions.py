@@ -110,14 +110,16 @@ def by_row(
     quantity: Quantity = found.draw if simulate else found.mean
     if options.get("dpar") is not None:
         quantity = partial(found.parameter, options["dpar"])
-    tables = []
-    for piece in found.pieces(quantity):
+
+    def summary(piece: Floats) -> tuple[pd.DataFrame, tuple[int, ...]]:
         draws = piece.reshape(len(piece), -1).T
         with np.errstate(all="ignore"):
             estimates = Estimates(pd.RangeIndex(len(draws)), draws)
-            tables.append(estimates.summary(prob, robust=chosen.source == "prior"))
-    if piece.ndim == 3:
-        labels: Any = [index.to_flat_index(), model.categories[-piece.shape[2] :]]
+            return estimates.summary(prob, robust=chosen.source == "prior"), piece.shape[2:]
+
+    tables, widths = zip(*found.summarised(quantity, summary), strict=True)
+    if widths[0]:
+        labels: Any = [index.to_flat_index(), model.categories[-widths[0][0] :]]
         index = pd.MultiIndex.from_product(labels, names=["obs", "category"])
     table = pd.concat(tables).set_axis(index)
     return table.rename_axis(columns="prior") if chosen.source == "prior" else table

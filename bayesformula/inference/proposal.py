@@ -42,10 +42,14 @@ class Proposal:
 
     @classmethod
     def balanced(cls, points: Floats, gradients: Floats) -> Self:
-        """Match both the points and the density's gradients at them, in any number of dimensions."""
+        """Match both the points and the density's gradients at them."""
         kept = typical(points)
         centre, slope = points[kept].mean(axis=0), gradients[kept].mean(axis=0)
-        covariance = _balanced_covariance(points[kept] - centre, gradients[kept] - slope)
+        centred = points[kept] - centre, gradients[kept] - slope
+        if kept.sum() < 1.5 * len(centre):
+            covariance = np.diag(_balanced_spread(*centred) ** 2)
+        else:
+            covariance = _balanced_covariance(*centred)
         return cls.dense(centre + covariance @ slope, covariance)
 
     @classmethod

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import exprel, softmax
 
 from bayesformula.arrays import Floats
+from bayesformula.inference.sample import log_mean
 
 LEAST_DRAWS = 30
 """Fewer leave no tail to fit."""
@@ -28,11 +29,12 @@ def leave_one_out(log_lik: Floats, efficiency: float) -> Floats:
     worst = np.sort(ordered[:, :size], axis=1)[:, ::-1]
     least, most = worst[:, -1:].copy(), ordered.max(axis=1, keepdims=True)
     with np.errstate(all="ignore"):
-        in_sample = most[:, 0] + np.log(np.exp(ordered - most).mean(axis=1))
-        body = np.exp(least - ordered[:, size:])
+        scratch = ordered - most
+        in_sample = most[:, 0] + np.log(np.exp(scratch, out=scratch).mean(axis=1))
+        body = np.exp(np.subtract(least, ordered, out=scratch), out=scratch)[:, size:]
         tail, shape = _smoothed(np.exp(least - worst), cutoff=body[:, :1])
         # Outside the tail, a draw's ratio cancels its likelihood.
-        gains = np.logaddexp.reduce(np.log(tail) + (worst - least), axis=1)
+        gains = np.log(size) + log_mean((np.log(tail) + (worst - least)).T)
         total = np.logaddexp(np.log(draws - size), gains)
         elpd = least[:, 0] + total - np.log(body.sum(axis=1) + tail.sum(axis=1))
     # A row whose likelihood never changes, as under a weight of zero, is left out exactly.
@@ -59,9 +61,21 @@ def _generalised_pareto(excess: Floats) -> tuple[Floats, Floats]:
     quartile = excess[:, [floor(size / 4 - 0.5)]]
     steps = 1 - np.sqrt(points / np.arange(0.5, points))
     grid = 1 / excess[:, -1:] + steps / (3 * quartile)
-    terms = -grid[:, :, None] * excess[:, None, :]
-    shapes = np.log1p(terms, out=terms).mean(axis=2)
+    shapes = _mean_log1p(-grid, excess)
     weights = softmax(size * (np.log(-grid / shapes) - shapes - 1), axis=1)
     estimate = np.sum(grid * weights, axis=1, keepdims=True)
     shape = np.log1p(-estimate * excess).mean(axis=1, keepdims=True)
     return shape, -shape / estimate
+
+
+def _mean_log1p(slopes: Floats, values: Floats) -> Floats:
+    """For each row and each of its slopes, the mean of ``log(1 + slope * value)``.
+
+    Values go in pairs, a small with a large, since one logarithm serves for a product.
+    """
+    half = (values.shape[1] + 1) // 2
+    padded = np.zeros((len(values), 2, half))
+    padded.reshape(len(values), -1)[:, : values.shape[1]] = values
+    powers = np.stack([slopes, slopes**2], axis=2)
+    terms = powers @ np.stack([padded.sum(axis=1), padded.prod(axis=1)], axis=1)
+    return np.log1p(terms, out=terms).sum(axis=2) / values.shape[1]

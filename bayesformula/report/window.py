@@ -19,6 +19,8 @@ _MOST_PANELS = 100
 _BINS = 512
 _MARGIN = 128
 _ENOUGH_FOR_A_SPREAD = 5000
+_ENOUGH_FOR_QUARTILES = 200_000
+_CELLS_AT_ONCE = 2**16
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,8 +36,9 @@ class Window:
         """Hold all of ``kept``, and ``draws`` short of a heavy tail's far reaches."""
         scale, ends = cls(0, 1, log), []
         if len(values := _finite(scale.position(draws))):
-            first, third = np.quantile(values, [0.25, 0.75])
-            reach = 4 * (third - first) or np.ptp(np.quantile(values, [0.01, 0.99]))
+            some = values[:: 1 + 2 * (len(values) // _ENOUGH_FOR_QUARTILES)]
+            low, first, third, high = quantiles(some, [0.01, 0.25, 0.75, 0.99])
+            reach = 4 * (third - first) or high - low
             ends += [max(values.min(), first - reach), min(values.max(), third + reach)]
         if kept is not None and len(values := _finite(scale.position(kept))):
             ends += [values.min(), values.max()]
@@ -64,6 +67,11 @@ class Window:
 
     def counts(self, values: Floats, bins: int) -> Integers:
         """Each row's counts: below the window, in each of its bins, and above it."""
+        # A few rows at a time, so that the temporary arrays stay in the processor's cache.
+        step = max(1, _CELLS_AT_ONCE // max(1, values.shape[1]))
+        if len(values) > step:
+            starts = range(0, len(values), step)
+            return np.vstack([self.counts(values[k : k + step], bins) for k in starts])
         with np.errstate(all="ignore"):
             share = (self.position(values) - self.start) / (self.stop - self.start)
             places = np.clip(np.where(share == 1, bins, np.floor(share * bins) + 1), 0, bins + 1)
@@ -129,4 +137,5 @@ def label_levels(ax: Any, labels: Sequence[str], most: int = 30) -> None:
 
 
 def _finite(values: Floats) -> Floats:
-    return np.clip(values[np.isfinite(values)], -FARTHEST, FARTHEST)
+    finite = values[np.isfinite(values)]
+    return np.clip(finite, -FARTHEST, FARTHEST, out=finite)

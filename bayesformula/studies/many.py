@@ -39,6 +39,8 @@ class Fits:
     def __getitem__(self, key: Hashable) -> Fit:
         if key in self.failures:
             raise DataError(f"The fit to data set {key!r} failed. {self.failures[key]}")
+        if key not in self._results:
+            raise DataError(f"There is no data set {key!r}. They are: {listing(self._results)}.")
         return Fit(self._results[key])
 
     def __repr__(self) -> str:

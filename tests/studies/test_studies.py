@@ -150,3 +150,9 @@ def test_kfold_names_a_bad_seed_and_too_few_groups():
             fit.kfold(seed=seed, progress=False)
     with pytest.raises(bf.SpecificationError, match="too few for k=2"):
         fit.kfold(group=["all"] * len(SLEEP), progress=False)
+
+
+def test_an_unknown_data_set_is_named_beside_the_known():
+    fits = bf.fit_many("Reaction ~ Days", {"all": SLEEP}, **QUICK)
+    with pytest.raises(bf.DataError, match=r"no data set 0\. They are: all"):
+        fits[0]

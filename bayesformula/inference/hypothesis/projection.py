@@ -33,7 +33,7 @@ def mass(whole: Target, draws: Sample, region: Polytope, rng: np.random.Generato
 
     ``draws`` are chains in the whole's coordinates. Failure shows as an infinite error.
     """
-    step = max(1, len(draws) // _FIRST_DRAWS)
+    step = max(1, len(draws) // max(_FIRST_DRAWS, 6 * whole.n_leading))
     found = _from_draws(whole, draws.thinned(step), region, rng)
     if step > 1 and _GOAL < found.error < 4 * sqrt(step) * _GOAL:
         return _from_draws(whole, draws, region, rng)

@@ -120,7 +120,9 @@ class Comparison:
             simulated = self.simulated[:, :, position]
             whole = Panel(title="", variable=variable, observed=observed, simulated=simulated, x=x)
             usable = ~np.isnan(simulated).all(axis=0) & (x is None or ~np.isnan(x))
-            found += [whole.rows(rows, t) for t, s in subsets.items() if (rows := s & usable).any()]
+            for title, subset in subsets.items():
+                if (rows := subset & usable).any():
+                    found.append(whole.rows(slice(None) if rows.all() else rows, title))
         if not found:
             raise DataError("No row has both a response and a prediction to compare.")
         check_panel_count(len(found), "Use a check with fewer panels, such as kind='means'.")

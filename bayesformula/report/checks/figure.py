@@ -158,7 +158,7 @@ def _draw_panels(
 
 
 def _window(found: list[Panel], log: bool | None, may_be_log: bool) -> Window:
-    simulated = np.concatenate([panel.simulated.ravel() for panel in found])
+    simulated = np.concatenate([panel.simulated.ravel("K") for panel in found])
     observed = np.concatenate([[], *(p.observed for p in found if p.observed is not None)])
     if log and (observed < 0).any():
         raise SpecificationError(f"{found[0].variable} is negative in places, so has no log axis.")
