@@ -53,7 +53,7 @@ def check_group(group: GroupSample, names: Sequence[str]) -> None:
     spreads = np.sqrt(np.diag(pattern.covariance))
     # Few complete rows are dependent by chance, and the incomplete ones may tell otherwise.
     enough = group.width if group.is_complete else 10 * group.width
-    if len(pattern.present) < group.width or not spreads.all():
+    if not group.width or len(pattern.present) < group.width or not spreads.all():
         return
     eigenvalues, vectors = np.linalg.eigh(pattern.covariance / np.outer(spreads, spreads))
     involved = listing(np.array(names)[np.abs(vectors[:, 0]) > 0.01])

@@ -105,18 +105,10 @@ def _deviance(patterns: Sequence[Pattern], means: Floats, covariances: Floats) -
     return total
 
 
-def _coverage(group: GroupSample) -> Floats:
-    """The number of rows that have each pair of variables."""
-    counts = np.zeros((group.width, group.width))
-    for pattern in group.patterns:
-        counts[np.ix_(pattern.present, pattern.present)] += pattern.nobs
-    return counts
-
-
 def _moment_count(model: "LatentModel", group: GroupSample) -> int:
     """The sample moments that the model has to explain."""
     modelled = len(model.partable.endogenous)
-    pairs = np.count_nonzero(np.triu(_coverage(group))[:modelled])
+    pairs = np.count_nonzero(np.triu(group.coverage)[:modelled])
     return int(pairs) + modelled * model.partable.meanstructure
 
 
@@ -128,7 +120,7 @@ def _replicated(
     By Bartlett's decomposition it needs only chi-squares. For incomplete rows it is that of
     complete ones as many as a typical pair of variables has.
     """
-    table, coverage = model.partable, _coverage(group)
+    table, coverage = model.partable, group.coverage
     size, given = len(table.endogenous), len(table.exogenous)
     rows = max(1 / np.mean(1 / coverage[coverage > 0]), 2.0 * group.width * (not group.is_complete))
     diagonal = rng.chisquare(rows - 1 - given - np.arange(size), (count, size))
@@ -193,7 +185,7 @@ def _independence(model: "LatentModel", group: GroupSample) -> tuple[Floats, Flo
 
 def _srmr(group: GroupSample, means: Floats, covariance: Floats, meanstructure: bool) -> float:
     sds = np.sqrt(np.diag(group.covariance))
-    gaps = ((group.covariance - covariance) / np.outer(sds, sds))[np.tril_indices(group.width)]
+    gaps = ((group.covariance - covariance) / np.outer(sds, sds))[np.tril(group.coverage) > 0]
     if meanstructure:
         gaps = np.append(gaps, (group.means - means) / sds)
     return float(np.sqrt(np.mean(gaps**2)))
@@ -218,5 +210,6 @@ def residual_covariances(
             sds = np.sqrt(np.diag(group.covariance))
             gaps = (group.covariance - implied for _, implied in _implied(model, values, code))
             draws = np.vstack([gap[:, rows, columns] for gap in gaps]) / (sds[rows] * sds[columns])
-        for place in np.flatnonzero(wanted):
+        # A pair that no row has together has no sample covariance.
+        for place in np.flatnonzero(wanted & (group.coverage[rows, columns] > 0)):
             yield (names[columns[place]], names[rows[place]], code), draws[:, place]

@@ -140,7 +140,7 @@ def _by_entry(model: "LatentModel", moments: Moments, entries: Sequence[Entry]) 
     y /= [1 + entry.is_variance for entry in entries]
 
     is_cluster = np.array([entry.op == "~RF~" for entry in entries], bool)
-    seen = np.argwhere(np.tril(_seen_together(model, moments.group)))
+    seen = np.argwhere(np.tril(group.coverage[:width, :width]))
     for pairs in np.array_split(seen, 1 + len(seen) * len(entries) // _PIECE_CELLS):
         rows, columns = pairs.T
         changes = x[rows] * y[columns] + y[rows] * x[columns]
@@ -151,14 +151,6 @@ def _by_entry(model: "LatentModel", moments: Moments, entries: Sequence[Entry]) 
     )
     if len(regressors):
         yield np.vstack([x * regressor for regressor in regressors])
-
-
-def _seen_together(model: "LatentModel", group: int) -> Booleans:
-    sample, width = model.sample.groups[group], len(model.partable.endogenous)
-    present = np.zeros((len(sample.patterns), sample.width))
-    for row, pattern in zip(present, sample.patterns, strict=True):
-        row[pattern.present] = 1
-    return (present.T @ present)[:width, :width] > 0
 
 
 def _multiples(model: "LatentModel") -> list[float]:

@@ -133,7 +133,7 @@ def row_sample(sem: SEM, roles: Roles, frame: pd.DataFrame) -> tuple[Sample, tup
         if len(labels) < 2:
             raise DataError(f"{sem.group!r} has the one value {labels[0]!r}. Leave out group=.")
     groups = split_groups((values if kept.all() else values[kept])[:, unseen:], labels, codes[kept])
-    for group in groups if len(names) > unseen else ():
+    for group in groups:
         check_group(group, names[unseen:])
     if unseen:
         groups = tuple(_with_unseen(group, unseen) for group in groups)
@@ -161,7 +161,7 @@ def split_groups(values: Floats, labels: Sequence[str], codes: Integers) -> tupl
 def _with_unseen(group: GroupSample, count: int) -> GroupSample:
     """Put endogenous variables that have no values first, with means of 0 and SDs of 1."""
     assert group.values is not None
-    width, variance = count + group.width, 1 - 1 / max(group.nobs, 2)
+    width, variance = count + group.width, 1 - 1 / group.nobs
     covariance = block_diag(variance * np.eye(count), group.covariance)
     means = np.pad(group.means, (count, 0))
     pattern = Pattern(np.arange(width), group.nobs, means, covariance, np.arange(group.nobs))

@@ -70,6 +70,14 @@ class GroupSample:
         return self._saturated[1]
 
     @cached_property
+    def coverage(self) -> Floats:
+        """The number of rows that have each pair of variables."""
+        present = np.zeros((len(self.patterns), self.width))
+        for row, pattern in zip(present, self.patterns, strict=True):
+            row[pattern.present] = 1
+        return present.T * [pattern.nobs for pattern in self.patterns] @ present
+
+    @cached_property
     def marginals(self) -> tuple[Floats, Floats]:
         """Each variable's mean and variance over the rows that have it."""
         if self.is_complete or self.values is None:

@@ -142,6 +142,34 @@ def test_an_active_inequality_truncates_the_posterior():
     assert stats.kstest((draws["a"] - draws["b"])[::4], gap.cdf).pvalue > 0.001
 
 
+@pytest.mark.parametrize(
+    ("constraint", "holds"),
+    [
+        ("a^2 + b^2 < 0.2", lambda a, b: a**2 + b**2 < 0.2),
+        ("abs(a - b) < 0.02", lambda a, b: abs(a - b) < 0.02),
+        ("m := max(a, b); m > 0.55", lambda a, b: np.maximum(a, b) > 0.55),
+        ("min(a, b) > 0.42", lambda a, b: np.minimum(a, b) > 0.42),
+    ],
+)
+def test_an_active_curved_inequality_truncates_the_posterior_without_divergences(constraint, holds):
+    rng = np.random.default_rng(5)
+    x = rng.standard_normal((400, 2))
+    data = pd.DataFrame({"u": x[:, 0], "v": x[:, 1], "y": x @ [0.3, 0.45] + rng.normal(size=400)})
+    x = x - x.mean(axis=0)
+    covariance = np.linalg.inv(x.T @ x)
+    free = rng.multivariate_normal(covariance @ x.T @ data["y"], covariance, 1_000_000)
+    is_kept = holds(*free.T)
+
+    sem = bf.SEM(f"y ~ a*u + b*v; y ~~ 1*y; {constraint}")
+    fit = fitted(sem, data, prior=bf.prior("flat"))
+
+    draws = fit.draws()[["a", "b"]].to_numpy()
+    assert is_kept.mean() < 0.2
+    assert holds(*draws.T).all()
+    assert not fit.idata["sample_stats"]["diverging"].any()
+    assert stats.ks_2samp(draws[::5], free[is_kept]).pvalue.min() > 0.001
+
+
 @pytest.mark.filterwarnings("ignore::bayesformula.errors.ConvergenceWarning")
 def test_semopys_article_example_finds_the_mode_of_the_ml_fit():
     import semopy

@@ -262,3 +262,13 @@ def test_a_summary_has_no_rows_to_fold(hs):
     }
     with pytest.raises(bf.DataError, match="a Covariance has none"):
         fit(bf.SEM("x1 ~ x2", group="sex"), summaries).kfold()
+
+
+def test_a_pair_that_no_row_has_together_has_no_residual():
+    rows = bf.simulate("f =~ 1*a + 1*b + 1*c + 1*d; f ~~ 4*f", 20_000, seed=1)
+    rows.loc[:9_999, "a"], rows.loc[10_000:, "d"] = np.nan, np.nan
+    cohorts = fit("f =~ a + b + c + d", rows)
+
+    assert list(cohorts.residuals().to_frame().index) == ["a~~b", "a~~c", "b~~c", "b~~d", "c~~d"]
+    # The model is true, so no residual is much more than a correlation's standard error.
+    assert cohorts.fit_indices().loc["srmr", "estimate"] < 10_000**-0.5
