@@ -71,7 +71,7 @@ def calls(harness: Harness) -> Iterator[str]:
         for call in runs["ours"]["calls"]:
             seconds = [run.get("calls", {}).get(call, nan) for run in runs.values()]
             best = min((each for each in seconds[1:] if each == each), default=nan)
-            verdict = against(best / seconds[0], 10 if call == "prior predictive" else 2)
+            verdict = against(best / seconds[0], 10 if call.startswith("prior predictive") else 2)
             cells = [_slashed([1000 * each], ",.1f") for each in seconds]
             rows.append([call, *cells, verdict if counts else "posteriors differ"])
         memory = [_slashed([run.get("megabytes", nan)], ",.0f") for run in runs.values()]

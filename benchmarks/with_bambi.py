@@ -72,10 +72,10 @@ def calls(job: Job, elapsed: Callable[[], float]) -> Job:
     model, idata = _fit(job, data, 0)
     widths = iter(range(1, 100))
 
-    def prior_predictive() -> None:
+    def prior_predictive(draws: int = 4000) -> None:
         changed = _model(job, data, priors={"sigma": bambi.Prior("HalfNormal", sigma=next(widths))})
         changed.build()
-        changed.prior_predictive(draws=4000)
+        changed.prior_predictive(draws=draws)
 
     def draw(plot: Callable[[], object]) -> None:
         plot()
@@ -92,6 +92,7 @@ def calls(job: Job, elapsed: Callable[[], float]) -> Job:
     timings = {
         "get_prior": lambda: str(_model(job, data)),
         "prior predictive": prior_predictive,
+        "prior predictive, 500 draws": lambda: prior_predictive(500),
         "summary": lambda: str(az.summary(idata, var_names=list(_population(idata)))),
         "posterior_epred": lambda: predicted("response_params"),
         "posterior_predict": lambda: predicted("response"),

@@ -97,9 +97,11 @@ def _calls(job: Job, draws: int) -> tuple[bf.Fit, dict[str, Callable[[], object]
     fit = _fit(given, 0, prior=proper, draws=draws)
     widths = iter(range(1, 100))
 
-    def prior_predictive() -> None:
+    def prior_predictive(ndraws: int | None = None) -> None:
         changed = [proper, bf.prior(f"normal(0, {next(widths)})", "sigma")]
-        _fit(given, 0, prior=changed, sample_prior="only", draws=draws).posterior_predict()
+        _fit(given, 0, prior=changed, sample_prior="only", draws=draws).posterior_predict(
+            ndraws=ndraws
+        )
 
     def check() -> None:
         fit.pp_check(ndraws=50).canvas.draw()
@@ -108,6 +110,7 @@ def _calls(job: Job, draws: int) -> tuple[bf.Fit, dict[str, Callable[[], object]
     return fit, {
         "get_prior": lambda: str(bf.get_prior(**given)),
         "prior predictive": prior_predictive,
+        "prior predictive, 500 draws": lambda: prior_predictive(500),
         "summary": lambda: str(fit),
         "posterior_epred": fit.posterior_epred,
         "posterior_predict": fit.posterior_predict,
