@@ -191,3 +191,13 @@ def test_minor_factors_are_scaled_down_only_where_they_leave_no_covariance(hs):
 
     assert stats.binomtest(kept.sum(), len(kept), share).pvalue > 0.001
     assert stats.kstest(result.draws.values["minor_residual"][kept, 0], valid.cdf).pvalue > 0.001
+
+
+def test_the_pymc_model_of_a_prior_only_fit_ignores_the_data(hs):
+    sem = bf.SEM("x1 ~ a*x2 + b*x3; x1 ~~ 1*x1; a > b")
+    before = bf.fit(sem, hs, prior=bf.prior("normal(0, 2)"), sample_prior="only", draws=10, seed=1)
+    log_density = before.to_pymc().compile_logp(mode="FAST_COMPILE")
+
+    expected = stats.norm(0, 2).logpdf([1.0, -0.5]).sum()
+    assert log_density({"x1~x2": 1.0, "x1~x3": -0.5}) == pytest.approx(expected)
+    assert log_density({"x1~x2": -0.5, "x1~x3": 1.0}) == -np.inf
