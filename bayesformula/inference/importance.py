@@ -1,6 +1,8 @@
 """The integral of a density, by adaptive importance sampling."""
 
+from dataclasses import dataclass, replace
 from math import inf, lgamma, log, pi
+from typing import Self
 
 import numpy as np
 from scipy.special import softmax
@@ -20,12 +22,13 @@ from bayesformula.posterior.mode import find_mode
 
 _METHOD = "integration"
 _MOST_ROUNDS, _GRADIENT_ROUNDS = 10, 2
-_BATCH = 8000
-_MOST_BATCHES = 8
+_BATCHES = (3000, 5000, *[8000] * 7)
 _GOAL, _COSTLY_GOAL, _HOPELESS = 0.008, 0.012, 0.04
 _FEWEST_EFFECTIVE = 5
 # A few Cauchy draws keep the weights bounded where the density has heavy tails.
 _CAUCHY_SHARE = 0.05
+# Light tails are used only where the weights would then be nearly even.
+_LIGHT_FREEDOM, _LIGHT_EFFICIENCY = 15.0, 0.75
 
 
 def integrate(
@@ -35,49 +38,88 @@ def integrate(
 
     The draws go on until the error is small and their effective number is at ``least`` this.
     """
-    adapt, goal = (_adapted, _GOAL) if target.size <= FEW_COORDINATES else (_balanced, _COSTLY_GOAL)
-    proposal = adapt(target, starts, rng)
+    is_small = target.size <= FEW_COORDINATES
+    student = (_adapted if is_small else _balanced)(target, starts, rng)
+    goal = _GOAL if is_small else _COSTLY_GOAL
     # Draws that shaped the proposal would bias the estimate, so these are fresh.
-    batches = []
-    for _ in range(_MOST_BATCHES):
-        batches.append(_weighted(target, proposal, _BATCH, rng))
-        log_weights = np.concatenate([log_weights for _, log_weights in batches])
+    batches, log_weights = [], np.zeros(0)
+    for count in _BATCHES:
+        points, log_proposal = student.drawn(count, rng)
+        batches.append(points)
+        log_weights = np.append(log_weights, target.program.log_density(points) - log_proposal)
         error = relative_error(log_weights)
-        is_hopeless = len(batches) > 1 and error > _HOPELESS
+        is_hopeless = len(batches) > 2 and error > _HOPELESS
         if is_hopeless or (error <= goal and effective_size(log_weights) >= least):
             break
     # So few points say nothing of the integral, nor of its error or the density's shape.
     if effective_size(log_weights) < max(target.size, _FEWEST_EFFECTIVE):
         return Estimate(-inf, inf, _METHOD), Sample(starts)
     weights = softmax(log_weights)
-    points, kept = np.vstack([points for points, _ in batches]), weights > 0
+    points, kept = np.vstack(batches), weights > 0
     mass = Estimate(float(log_mean(log_weights)), error, _METHOD)
     return mass, Sample(points[kept], weights[kept])
 
 
-def _adapted(target: Target, starts: Floats, rng: np.random.Generator) -> Proposal:
-    proposal, size = Proposal.matching(starts), 1000 + 150 * target.size
-    freedom, previous = _freedom(target.size), 0.0
+@dataclass(frozen=True, slots=True, eq=False)
+class _Student:
+    """A t distribution with a normal's centre and scale, mixed with a little of a Cauchy."""
+
+    normal: Proposal
+    freedom: float
+
+    def drawn(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Points and their log densities."""
+        mixers = rng.chisquare(self.freedom, count) / self.freedom
+        heavy = rng.random(count) < _CAUCHY_SHARE
+        mixers[heavy] = rng.standard_normal(heavy.sum()) ** 2
+        whitened = rng.standard_normal((count, len(self.normal.mean))) / np.sqrt(mixers)[:, None]
+        return self.normal.colour(whitened), self.log_density(whitened)
+
+    def log_density(self, whitened: Floats) -> Floats:
+        squares, size = np.einsum("ij,ij->i", whitened, whitened), whitened.shape[1]
+        mixed = np.logaddexp(
+            log(_CAUCHY_SHARE) + _log_student(squares, size, 1.0),
+            log(1 - _CAUCHY_SHARE) + _log_student(squares, size, self.freedom),
+        )
+        return mixed - self.normal.log_volume
+
+    def refitted(self, points: Floats, weights: Floats) -> Self:
+        # Distant points count for less in a t distribution's scale.
+        weights = weights / (self.freedom + (self.normal.whiten(points) ** 2).sum(axis=1))
+        weights /= weights.sum()
+        centred = points - (mean := weights @ points)
+        return replace(self, normal=Proposal.dense(mean, centred.T * weights @ centred))
+
+
+def _adapted(target: Target, starts: Floats, rng: np.random.Generator) -> _Student:
+    student = _Student(Proposal.matching(starts), 2 + target.size / 4)
+    count, previous = 1000 + 150 * target.size, 0.0
     for round_ in range(_MOST_ROUNDS):
-        points, log_weights = _weighted(target, proposal, size, rng)
-        efficiency = effective_size(log_weights) / size
+        points, log_proposal = student.drawn(count, rng)
+        heights = target.program.log_density(points)
+        efficiency = effective_size(log_weights := heights - log_proposal) / count
         if round_ == 0 and efficiency < 0.05:
-            proposal = _at_mode(target, starts, proposal)
+            student = replace(student, normal=_at_mode(target, starts, student.normal))
             continue
         if efficiency == 0:
             break
-        # Distant points count for less in a t distribution's scale.
-        weights = flattened(log_weights) / (freedom + (proposal.whiten(points) ** 2).sum(axis=1))
-        weights /= weights.sum()
-        mean = weights @ points
-        proposal = Proposal.dense(mean, (points - mean).T * weights @ (points - mean))
-        if efficiency > 0.5 or 0.1 < efficiency < 1.15 * previous:
+        student = student.refitted(points, weights := flattened(log_weights))
+        if efficiency > 0.5:
+            light = replace(student, freedom=student.freedom + _LIGHT_FREEDOM)
+            light = light.refitted(points, weights)
+            # The mean square of its weights, foreseen from draws that cover its tails.
+            log_square = log_mean(
+                log_weights + heights - light.log_density(light.normal.whiten(points))
+            )
+            is_even = 2 * log_mean(log_weights) - log_square > log(_LIGHT_EFFICIENCY)
+            return light if is_even else student
+        if 0.1 < efficiency < 1.15 * previous:
             break
         previous = efficiency
-    return proposal
+    return student
 
 
-def _balanced(target: Target, starts: Floats, rng: np.random.Generator) -> Proposal:
+def _balanced(target: Target, starts: Floats, rng: np.random.Generator) -> _Student:
     """In many dimensions the weights are too uneven to learn from, but the gradients serve."""
     proposal = target.proposal(starts)
     for _ in range(_GRADIENT_ROUNDS):
@@ -86,7 +128,7 @@ def _balanced(target: Target, starts: Floats, rng: np.random.Generator) -> Propo
         if np.isfinite(target.program.log_density(points[:50])).mean() < 0.5:
             break
         proposal = target.proposal(points)
-    return proposal
+    return _Student(proposal, target.size)
 
 
 def _at_mode(target: Target, starts: Floats, proposal: Proposal) -> Proposal:
@@ -95,27 +137,6 @@ def _at_mode(target: Target, starts: Floats, proposal: Proposal) -> Proposal:
     spread = np.linalg.norm(proposal.root, axis=1)
     mode = find_mode(target.program, best, spread, np.arange(target.size))
     return Proposal.dense(mode.point, mode.root @ mode.root.T)
-
-
-def _freedom(size: int) -> float:
-    return 2 + size / 4 if size <= FEW_COORDINATES else size
-
-
-def _weighted(
-    target: Target, proposal: Proposal, count: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    size, freedom = target.size, _freedom(target.size)
-    mixers = rng.chisquare(freedom, count) / freedom
-    heavy = rng.random(count) < _CAUCHY_SHARE
-    mixers[heavy] = rng.standard_normal(heavy.sum()) ** 2
-    whitened = rng.standard_normal((count, size)) / np.sqrt(mixers)[:, None]
-    squares = np.einsum("ij,ij->i", whitened, whitened)
-    log_proposal = np.logaddexp(
-        log(_CAUCHY_SHARE) + _log_student(squares, size, 1.0),
-        log(1 - _CAUCHY_SHARE) + _log_student(squares, size, freedom),
-    )
-    points = proposal.colour(whitened)
-    return points, target.program.log_density(points) - log_proposal + proposal.log_volume
 
 
 def _log_student(squares: Floats, size: int, freedom: float) -> Floats:

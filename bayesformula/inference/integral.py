@@ -22,7 +22,12 @@ _MOST_IMPORTANCE_SIZE = 300
 
 
 def integrate(
-    target: Target, starts: Sample, rng: np.random.Generator, *, are_draws: bool = False
+    target: Target,
+    starts: Sample,
+    rng: np.random.Generator,
+    *,
+    are_draws: bool = False,
+    least: int = 0,
 ) -> tuple[Estimate, Sample]:
     """The integral, with draws from the density. Failure shows as an infinite error.
 
@@ -30,13 +35,15 @@ def integrate(
     ----------
     starts
         Points that roughly follow the density, or exactly if they ``are_draws``.
+    least
+        The effective number of weighted draws that is wanted.
     """
     if not target.size:
         point = np.zeros((1, 0))
         return Estimate(float(target.program.log_density(point)[0])), Sample(point)
     best = Estimate(-inf, inf), starts
     if is_small(target) or (_suits_gradients(target) and not are_draws):
-        best = importance.integrate(target, starts.points, rng)
+        best = importance.integrate(target, starts.points, rng, least=least)
         # Uneven weights hide part of their own error, so this estimator must do better.
         if best[0].error <= GOAL / 2:
             return best

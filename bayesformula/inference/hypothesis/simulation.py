@@ -127,7 +127,8 @@ class Simulation(Measure):
         target, starts = confined(whole, draws.points, region.polytope, self.support, self._rng)
         if len(starts) < FEWEST_STARTS:
             return Estimate(-inf, inf)
-        mass, sample = integral.integrate(target, Sample(starts), self._rng)
+        least = _BATCH if region.curved else 0
+        mass, sample = integral.integrate(target, Sample(starts), self._rng, least=least)
         if region.curved and mass.error < inf:
             mass *= self._within(region.curved, target, sample)
         return mass / self._normaliser
