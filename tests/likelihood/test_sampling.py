@@ -164,3 +164,13 @@ def test_a_separated_coefficient_has_no_estimate():
     case = Prepared("count ~ x + a", data, "poisson", bf.prior("normal(0, 1)"))
     names = {case.model.parameters[k].name for k in case.likelihood.estimates()}
     assert names == {"b_x"}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_pilot_does_not_give_a_small_exgaussian_sample_a_sharp_edge(seed):
+    rng, data = np.random.default_rng(seed), simulate(subjects=15, items=3, seed=seed)
+    own = rng.normal(0, 0.08, 15)[data.subject]
+    data["rt"] = 0.5 + own + rng.normal(0, 0.04, 45) + rng.exponential(0.1, 45)
+    case = Prepared("rt ~ x + (x | subject) + (1 | item)", data, "exgaussian")
+    sigma = case.likelihood.start().theta[0, case.model.structure.dpars["sigma"].position]
+    assert 0.04 / 5 < sigma < 0.04 * 5

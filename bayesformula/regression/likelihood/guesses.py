@@ -59,6 +59,11 @@ def guess(structure: Structure, size: int) -> Guesses:
     return Guesses(thetas, np.array(list(units.values())))
 
 
+def is_spread(dpar: Dpar) -> bool:
+    """Whether it is in the response's units, as are sigma and an exponential part's mean."""
+    return "{scale}" in dpar.prior or dpar.name in ("sigma", "beta")
+
+
 def _observed_means(structure: Structure) -> Floats:
     """Each row's own estimate of mu."""
     response, definition = structure.response, structure.family.definition
@@ -102,9 +107,7 @@ def _regress(predictor: Predictor, weights: Floats, target: Floats) -> tuple[Flo
 def _typical(dpar: Dpar, structure: Structure, spread: float) -> float:
     if dpar.upper == "min_Y":
         return float(structure.response.y.min()) / 2
-    # beta is the exponential part's mean, so it shares the response's units with sigma.
-    is_spread = "{scale}" in dpar.prior or dpar.name in ("sigma", "beta")
-    return 0.75 * spread if is_spread else dpar.typical
+    return 0.75 * spread if is_spread(dpar) else dpar.typical
 
 
 def _category_counts(structure: Structure, weights: Floats) -> Floats:

@@ -13,13 +13,14 @@ from scipy import linalg, sparse
 
 from bayesformula.arrays import Floats, Integers
 from bayesformula.priors.resolved import Prior
+from bayesformula.regression.events import row_weights
 from bayesformula.regression.likelihood.approximation import Approximation
 from bayesformula.regression.likelihood.beliefs import Beliefs
 from bayesformula.regression.likelihood.columns import centred, positions
 from bayesformula.regression.likelihood.derivatives import Curvature, Density, Derivatives, Slopes
 from bayesformula.regression.likelihood.elimination import LEAST_SD, Elimination, Matrix
 from bayesformula.regression.likelihood.factors import Factors
-from bayesformula.regression.likelihood.guesses import guess
+from bayesformula.regression.likelihood.guesses import guess, is_spread
 from bayesformula.regression.likelihood.noise import Noise, spreads
 from bayesformula.regression.likelihood.variances import update_sds
 from bayesformula.regression.structure import Free, Structure
@@ -30,6 +31,7 @@ _SETTLED_GAIN = 0.05
 _SETTLED_SD = 0.06
 _NEGLIGIBLE_PRIOR = 0.02
 _STEADY = 1.15
+_EDGE = 0.5
 
 
 class _State(NamedTuple):
@@ -67,6 +69,8 @@ class Pilot:
         unlinked = [dpar.position for dpar in structure.dpars.values() if isinstance(dpar, Free)]
         sds = [k for factor in factors.all for k in factor.sds]
         self._beliefs = beliefs = Beliefs.of(priors, [*unlinked, *sds])
+        held = (structure.dpars[d.name] for d in structure.family.definition.dpars if is_spread(d))
+        self._spreads = [dpar.position for dpar in held if isinstance(dpar, Free)]
         self._guesses = guess(structure, len(priors))
         thresholds = [k for predictor in predictors.values() for k in predictor.thresholds]
         scalars = [k for k in (*thresholds, *unlinked) if beliefs.is_free[k]]
@@ -133,7 +137,7 @@ class Pilot:
             moved = self._search(beliefs, state, height, step)
             is_settled = step.gain < _SETTLED_GAIN * (1 + np.sqrt(self._factors.size))
             is_over = change < _SETTLED_SD and (is_settled or moved is state)
-            state = moved
+            state = self._resolvable(moved)
             if is_over or count == _MOST_STEPS:
                 break
             if self._factors.size:
@@ -147,6 +151,21 @@ class Pilot:
                 )
                 state = _State(point, state.effects, signs * spread)
         return state, step, bool(is_settled and np.isfinite(height))
+
+    def _resolvable(self, state: _State) -> _State:
+        """Keep the smaller of two spreads, as in an ex-Gaussian, above what the rows can resolve.
+
+        The best fit to a few rows for each effect has a sharp edge, which the posterior has not.
+        """
+        theta = self._beliefs.theta(state.point)[0]
+        unknowns = self._factors.size + len(self.coefficients)
+        share = _EDGE * min(unknowns / row_weights(self._structure.response).sum(), 1.0)
+        floor = share * theta[self._spreads].max(initial=0)
+        if not (low := [k for k in self._spreads if theta[k] < floor]):
+            return state
+        theta[low], point = floor, state.point.copy()
+        point[low] = self._beliefs.point(theta)[low]
+        return state._replace(point=point)
 
     def _describe(
         self, beliefs: Beliefs, state: _State, step: _Step, is_settled: bool
