@@ -27,11 +27,14 @@ _STIRLING_FROM = 8.0
 _LGAMMA_SERIES = tuple(float(bernoulli(k)[k]) / (k * (k - 1)) for k in range(14, 0, -2))
 _DIGAMMA_SERIES = tuple(float(bernoulli(k)[k]) / k for k in range(14, 0, -2))
 
-# (x + 4) erfcx(x) is nearly a polynomial in t = (x - 4) / (x + 4), for every positive x.
+
+def _scaled_erfc(t: Any) -> Any:
+    """(x + 4) erfcx(x) is nearly a polynomial in t = (x - 4) / (x + 4), for every positive x."""
+    return 8 / (1 - t) * erfcx(8 / (1 - t) - 4)
+
+
 _ERFC_SERIES = tuple(
-    chebyshev.cheb2poly(
-        chebyshev.chebinterpolate(lambda t: 8 / (1 - t) * erfcx(8 / (1 - t) - 4), 21)
-    )[::-1].tolist()
+    chebyshev.cheb2poly(chebyshev.chebinterpolate(_scaled_erfc, 21))[::-1].tolist()
 )
 
 # Reordering the arithmetic here would undo its compensation for rounding.

@@ -11,7 +11,7 @@ from bayesformula.posterior.model import Values, count_draws
 from bayesformula.regression.layout import prefixed
 from bayesformula.regression.model import RegressionModel
 from bayesformula.regression.naming import coefficient_names
-from bayesformula.robust import scaled_mad
+from bayesformula.robust import quantiles, scaled_mad
 
 
 class Estimates(NamedTuple):
@@ -21,9 +21,7 @@ class Estimates(NamedTuple):
     draws: Floats
 
     def summary(self, prob: float, *, robust: bool) -> pd.DataFrame:
-        lower, median, upper = np.quantile(
-            self.draws, [(1 - prob) / 2, 0.5, (1 + prob) / 2], axis=1
-        )
+        lower, median, upper = quantiles(self.draws.T, [(1 - prob) / 2, 0.5, (1 + prob) / 2])
         if robust:
             centre = median
             error = scaled_mad(self.draws, median)
