@@ -10,12 +10,12 @@ from bayesformula.arrays import Floats
 from bayesformula.errors import SpecificationError
 from bayesformula.fitting.base import FitBase
 from bayesformula.inference.predictions import Chosen
+from bayesformula.intervals import central_levels, check_probability
 from bayesformula.latent import fit_indices, rows, scores, standardize
 from bayesformula.latent.model import LatentModel
 from bayesformula.latent.partable import entry_name
 from bayesformula.posterior.blas import one_blas_thread
 from bayesformula.report.residuals import Residuals
-from bayesformula.report.summary import check_probability
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -149,7 +149,7 @@ class LatentMethods(FitBase):
 
 
 def _summarised(draws: Iterable[Floats], names: list[str], prob: float) -> pd.DataFrame:
-    tails = [(1 - prob) / 2, (1 + prob) / 2]
+    tails = central_levels(prob)[::2]
     summaries = [
         [each.mean(), each.std(ddof=1), *np.quantile(each, tails)]
         if len(each) > 1

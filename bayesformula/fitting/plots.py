@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from bayesformula.arrays import Floats
 from bayesformula.fitting.predictions import PredictionMethods
 from bayesformula.inference.predictions import Chosen
+from bayesformula.intervals import check_probability
 from bayesformula.posterior.settings import check_count
 from bayesformula.regression.conditional import Question, conditional_effects
 from bayesformula.report.conditional import ConditionalEffects
-from bayesformula.report.summary import check_probability
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

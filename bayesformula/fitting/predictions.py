@@ -8,10 +8,10 @@ from bayesformula.arrays import Floats
 from bayesformula.fitting.regression import RegressionMethods
 from bayesformula.inference import predictions
 from bayesformula.inference.predictions import Chosen, group_options
+from bayesformula.intervals import check_probability
 from bayesformula.latent.model import LatentModel
 from bayesformula.posterior.model import Axes
 from bayesformula.regression.model import RegressionModel
-from bayesformula.report.summary import check_probability
 
 if TYPE_CHECKING:
     import xarray as xr

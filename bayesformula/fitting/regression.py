@@ -6,9 +6,9 @@ import pandas as pd
 
 from bayesformula.errors import SpecificationError
 from bayesformula.fitting.base import FitBase
+from bayesformula.intervals import check_probability
 from bayesformula.regression import estimates
 from bayesformula.regression.model import RegressionModel
-from bayesformula.report.summary import check_probability
 
 
 class RegressionMethods(FitBase):

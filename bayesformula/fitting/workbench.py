@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesformula.errors import SpecificationError, warn
 from bayesformula.fitting.base import FitBase
-from bayesformula.report.summary import check_probability
+from bayesformula.intervals import check_probability
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,6 +13,7 @@ from arviz_stats.base import array_stats
 from bayesformula.arrays import Floats
 from bayesformula.engine.tape import Tape
 from bayesformula.errors import BayesFormulaError, PriorError, SpecificationError
+from bayesformula.intervals import central_levels
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.model import Model
 from bayesformula.posterior.refits import Failure, run_all
@@ -196,7 +197,7 @@ def _refit(
 
 def _estimates(draws: Draws, prob: float) -> pd.DataFrame:
     values = np.stack(list(draws.scalars.values()))
-    lower, upper = np.quantile(values, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
+    lower, upper = np.quantile(values, central_levels(prob)[::2], axis=1)
     spread = np.where(np.ptp(values, axis=1) > 0, values.std(axis=1), 0.0)
     columns = {"mean": values.mean(axis=1), "sd": spread, "lower": lower, "upper": upper}
     return pd.DataFrame(columns | {"rhat": draws.diagnostics.rhat}, index=list(draws.scalars))

@@ -1,7 +1,6 @@
 """Each prior as an interval in the user's own units."""
 
 from collections.abc import Iterator
-from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +9,7 @@ from tabulate import tabulate
 
 from bayesformula.arrays import Floats
 from bayesformula.distributions.links import LINKS
-from bayesformula.errors import PriorError
+from bayesformula.intervals import central_levels, check_probability
 from bayesformula.priors.parameters import Address, CorrelationBlock, Parameter
 from bayesformula.priors.resolved import Prior
 from bayesformula.priors.rows import label, rounded_text
@@ -26,9 +25,8 @@ class Description:
     """The central interval of each row's prior. Prints as text, or HTML in a notebook."""
 
     def __init__(self, table: "PriorTable", prob: float) -> None:
-        if not (isinstance(prob, Real) and 0 < prob < 1):
-            raise PriorError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")
-        self._prob: float = prob
+        check_probability(prob)
+        self._prob = prob
         self._lines: dict[Address, tuple[str, float, float, float, str]] = {}
         quantiles: dict[Prior, Floats] = {}
         for parameter, prior in marginals(table):
@@ -86,7 +84,7 @@ def central_quantiles(prior: Prior, prob: float) -> Floats:
     """The ends of the central interval with the median between them, or NaN if improper."""
     if not prior.is_proper:
         return np.full(3, np.nan)
-    return prior.ppf([(1 - prob) / 2, 0.5, (1 + prob) / 2])
+    return prior.ppf(central_levels(prob))
 
 
 def in_words(parameter: Parameter, prior: Prior, quantiles: Floats) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesformula.arrays import Floats
 from bayesformula.errors import SpecificationError, listing, suggestion
+from bayesformula.intervals import central_levels
 from bayesformula.posterior.model import Values
 from bayesformula.regression.grid import Grid, Grids, as_list
 from bayesformula.regression.model import RegressionModel
@@ -164,7 +165,7 @@ def _bands(
         quantity = {"mean": predictions.mean, "median": predictions.median}.get(
             method, predictions.draw
         )
-    tails = [(1 - question.prob) / 2, 0.5, (1 + question.prob) / 2]
+    tails = central_levels(question.prob)
 
     def summary(draws: Floats) -> Floats:
         is_rated = draws.ndim == 3 and not question.categorical

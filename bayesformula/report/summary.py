@@ -2,21 +2,20 @@
 
 import textwrap
 from collections.abc import Iterator
-from html import escape
-from numbers import Real
 
 import numpy as np
 import pandas as pd
 
-from bayesformula.errors import SpecificationError
+from bayesformula.intervals import central_levels, check_probability
 from bayesformula.posterior.result import Result
-from bayesformula.report.text import decimals_for, html_paragraph, html_table, number, text_table
+from bayesformula.report.document import Block, Document, Heading, Paragraph, Table
+from bayesformula.report.text import decimals_for, number, text_table
 from bayesformula.robust import scaled_mad
 
 _WIDTH = 96
 
 
-class Summary:
+class Summary(Document):
     """Estimates, equal-tailed intervals and diagnostics. Prints as text, or HTML in a notebook."""
 
     def __init__(self, result: Result, prob: float = 0.95) -> None:
@@ -25,8 +24,7 @@ class Summary:
         draws = result.draws
         values = np.stack(list(draws.scalars.values()))
         with np.errstate(all="ignore"):
-            tails = [(1 - prob) / 2, 0.5, (1 + prob) / 2]
-            lower, median, upper = np.quantile(values, tails, axis=1)
+            lower, median, upper = np.quantile(values, central_levels(prob), axis=1)
             columns = {
                 "mean": values.mean(axis=1),
                 "sd": values.std(axis=1, ddof=min(1, len(draws) - 1)),
@@ -61,17 +59,13 @@ class Summary:
         remarks = (textwrap.fill(remark, _WIDTH) for remark in self._remarks())
         return "\n\n".join(["\n".join(lines), *tables, "\n".join(remarks)])
 
-    def to_html(self) -> str:
-        """The summary as an HTML fragment."""
+    def blocks(self) -> list[Block]:
         heading = "\n".join(f"{key}: {value}" for key, value in self._heading().items())
-        tables = (
-            f"<h4>{escape(title)}</h4>{html_table(self._header(), rows)}"
-            for title, rows in self._tables()
-        )
-        parts = [html_paragraph(heading), *tables, *map(html_paragraph, self._remarks())]
-        return "<div>{}</div>".format("\n".join(parts))
-
-    _repr_html_ = to_html
+        header = self._header()
+        blocks: list[Block] = [Paragraph(heading)]
+        for title, rows in self._tables():
+            blocks += [Heading(title, 4), Table(header, rows, "t" + "n" * (len(header) - 1))]
+        return [*blocks, *map(Paragraph, self._remarks())]
 
     def _heading(self) -> dict[str, str]:
         settings, count = self._result.settings, len(self._result.draws)
@@ -116,9 +110,3 @@ class Summary:
                 "and Tail_ESS are effective sample sizes for the centre and for the interval."
             )
         return remarks + [f"Warning: {w}" for w in (*result.cautions, *result.sampling_problems)]
-
-
-def check_probability(prob: object) -> None:
-    """Refuse an interval's mass unless it lies strictly between 0 and 1."""
-    if not (isinstance(prob, Real) and 0 < float(prob) < 1):
-        raise SpecificationError(f"prob must lie between 0 and 1, such as 0.95, not {prob!r}.")

@@ -1,25 +1,16 @@
-"""Tables and numbers as plain text and HTML, in which users' text stays text."""
+"""Tables and numbers as plain text."""
 
 import math
 from collections.abc import Iterable, Sequence
-from html import escape
 
 from tabulate import tabulate
 
 
 def text_table(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
     """Aligned columns: the first ``labels`` to the left, and the rest to the right."""
-    return _table(header, rows, labels, "plain")
-
-
-def html_table(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int = 1) -> str:
-    """The same as HTML, with every cell escaped."""
-    return _table(header, rows, labels, "html")
-
-
-def html_paragraph(text: str) -> str:
-    """Escaped text that keeps its line breaks."""
-    return f'<p style="white-space: pre-wrap">{escape(text)}</p>'
+    cells = [list(row) for row in rows]
+    sides = ["left"] * labels + ["right"] * (len(header) - labels) if cells else None
+    return str(tabulate(cells, list(header), "plain", disable_numparse=True, colalign=sides))
 
 
 def decimals_for(spread: float) -> int:
@@ -46,9 +37,3 @@ def number(value: float, decimals: int) -> str:
     if abs(value) >= 1e10 or (decimals > 7 and abs(value) < 1e-4):
         return f"{value:.3e}"
     return f"{value:z.{decimals}f}"
-
-
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]], labels: int, form: str) -> str:
-    cells = [list(row) for row in rows]
-    sides = ["left"] * labels + ["right"] * (len(header) - labels) if cells else None
-    return str(tabulate(cells, list(header), form, disable_numparse=True, colalign=sides))

@@ -20,7 +20,7 @@ from bayesformula.posterior.sampling import draw_prior, run
 from bayesformula.posterior.settings import Settings, check_count
 from bayesformula.priors.resolved import require_proper
 from bayesformula.priors.table import PriorTable
-from bayesformula.report.text import html_paragraph, html_table, text_table
+from bayesformula.report.document import Block, Document, Paragraph, Table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -35,7 +35,7 @@ _MOST_TRIES = 2000
 _NULL_STUDIES = 50_000
 
 
-class Calibration:
+class Calibration(Document):
     """The rank of each simulated truth among its posterior draws, and whether they are uniform.
 
     Attributes
@@ -99,21 +99,16 @@ class Calibration:
         figure.supylabel("Cumulative share less uniform")
         return figure
 
-    def __repr__(self) -> str:
-        return f"{self._verdict()}\n\n{text_table(*self._cells())}"
-
-    def _repr_html_(self) -> str:
-        return html_paragraph(self._verdict()) + html_table(*self._cells())
-
-    def _most_extreme(self, below: Integers) -> Floats:
-        return self._tails[np.arange(_BINS - 1), below].min(axis=1)
-
-    def _cells(self) -> tuple[list[str], list[list[str]]]:
+    def blocks(self) -> list[Block]:
         rows = [
             [str(name), f"{half:.2f}", f"{most:.2f}", f"{p:.2g}", "yes" if passed else "NO"]
             for name, half, most, p, passed in self.to_frame().itertuples()
         ]
-        return ["", "In 50% CI", "In 90% CI", "p", "Uniform"], rows
+        header = ["", "In 50% CI", "In 90% CI", "p", "Uniform"]
+        return [Paragraph(self._verdict()), Table(header, rows, "tnnnn")]
+
+    def _most_extreme(self, below: Integers) -> Floats:
+        return self._tails[np.arange(_BINS - 1), below].min(axis=1)
 
     def _verdict(self) -> str:
         frame = self.to_frame()

@@ -11,11 +11,12 @@ import pandas as pd
 from bayesformula.errors import ConvergenceWarning, DataError, listing, warn
 from bayesformula.fitting.fit import Fit
 from bayesformula.fitting.request import specify
+from bayesformula.intervals import central_levels, check_probability
 from bayesformula.posterior.refits import Failure, report_failures, run_all, seeds
 from bayesformula.posterior.result import Result
 from bayesformula.posterior.sampling import run
 from bayesformula.posterior.settings import Settings
-from bayesformula.report.summary import Summary, check_probability
+from bayesformula.report.summary import Summary
 
 
 class Fits:
@@ -75,12 +76,13 @@ class Fits:
         each = self.to_frame(prob).groupby("parameter", sort=False)
         between = each["mean"].var() * (1 + 1 / len(self))
         within = each["sd"].agg(lambda sd: np.mean(sd**2))
+        lower, median, upper = map(draws.quantile, central_levels(prob))
         pooled = {
             "mean": draws.mean(),
             "sd": draws.std(),
-            "median": draws.median(),
-            "lower": draws.quantile((1 - prob) / 2),
-            "upper": draws.quantile((1 + prob) / 2),
+            "median": median,
+            "lower": lower,
+            "upper": upper,
             "fmi": between / (between + within),
         }
         if not next(iter(self._results.values())).prior_only:
