@@ -1,0 +1,29 @@
+"""Any table to clean columns.
+
+A clean column holds numbers (a NumPy integer type, or floats with NaN), logical values
+(``bool``, or ``boolean`` if some are missing), text (``str``) or a category of text.
+"""
+
+from bayesformula.frames.levels import Factor, as_factor, label, near_duplicates
+from bayesformula.frames.numeric import is_misread, not_numbers, numbers, parse_numbers
+from bayesformula.frames.reading import as_frame, column_names, is_slip, unknown_column
+from bayesformula.frames.rows import complete_rows, refuse_totals, require_rows, rows_phrase
+
+__all__ = [
+    "Factor",
+    "as_factor",
+    "as_frame",
+    "column_names",
+    "complete_rows",
+    "is_misread",
+    "is_slip",
+    "label",
+    "near_duplicates",
+    "not_numbers",
+    "numbers",
+    "parse_numbers",
+    "refuse_totals",
+    "require_rows",
+    "rows_phrase",
+    "unknown_column",
+]
