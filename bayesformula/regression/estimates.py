@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayesformula.arrays import Floats
 from bayesformula.errors import SpecificationError
+from bayesformula.intervals import central_levels
 from bayesformula.posterior.model import Values, count_draws
 from bayesformula.regression.layout import prefixed
 from bayesformula.regression.model import RegressionModel
@@ -21,7 +22,7 @@ class Estimates(NamedTuple):
     draws: Floats
 
     def summary(self, prob: float, *, robust: bool) -> pd.DataFrame:
-        lower, median, upper = quantiles(self.draws.T, [(1 - prob) / 2, 0.5, (1 + prob) / 2])
+        lower, median, upper = quantiles(self.draws.T, central_levels(prob))
         if robust:
             centre = median
             error = scaled_mad(self.draws, median)
