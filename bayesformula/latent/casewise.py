@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy import sparse
 
 from bayesformula.arrays import Floats
 from bayesformula.errors import DataError, SpecificationError, check_array_size
 from bayesformula.latent.moments import Moments, pieces
-from bayesformula.latent.sample import Sample, patterns_of
+from bayesformula.latent.sample import Clusters, Sample, patterns_of
 from bayesformula.latent.statistics import Rotation, own_kinship
 from bayesformula.posterior.model import Values, count_draws
 
@@ -122,19 +124,62 @@ def _given_the_others(model: "LatentModel", values: Values, rotation: Rotation) 
         needed = present if axes is None else slice(None)
         parts = []
         for piece in pieces(table, values, width * (len(own) + len(between[needed]))):
-            moments = Moments(table, piece)
-            whiten = np.linalg.inv(np.linalg.cholesky(moments.within))
-            ratios, turn = np.linalg.eigh(whiten @ moments.cluster @ whiten.mT)
-            to_scores = (turn.mT @ whiten @ _to_residuals(moments, group.means)).reshape(
-                ratios.size, -1
-            )
-            shares = 1 - 1 / (1 + np.outer(ratios, rotation.multiples[needed]))
+            ratios, to_scores, log_jacobian = _separated(Moments(table, piece), group.means)
+            shares = 1 - 1 / (1 + ratios * rotation.multiples[needed])
             fitted = shares * (to_scores @ between[needed].T)
             if axes is not None:
                 fitted, shares = fitted @ axes, shares @ axes**2
             precisions = (1 - shares / sizes)[:, codes]
             pulls = to_scores @ own.T - (fitted / np.sqrt(sizes))[:, codes]
-            terms = (np.log(precisions) - pulls**2 / precisions - _LOG_TWO_PI) / 2
-            log_jacobian = np.log(np.einsum("dii->di", whiten)).sum(axis=1, keepdims=True)
-            parts.append(terms.reshape(-1, width, len(own)).sum(axis=1) + log_jacobian)
+            parts.append(_summed(pulls / precisions, 1 / precisions, log_jacobian))
         yield np.vstack(parts)
+
+
+def given_the_fitted(
+    model: "LatentModel", values: Values, sample: Sample, clusters: Clusters
+) -> Iterator[Floats]:
+    """Each row of ``sample`` given the fitted rows, which tell of its cluster's effects.
+
+    ``clusters`` holds the fitted rows first and then these, which must all be complete.
+    """
+    table, (group,), (others,) = model.partable, model.sample.groups, sample.groups
+    assert group.values is not None
+    assert others.values is not None
+    known, codes = np.split(clusters.codes, [group.nobs])
+    rotation = Rotation.of(replace(clusters, codes=known))
+    between = rotation.between(_centred(group.values, group.means))
+    rows, used = _centred(others.values, group.means), np.unique(known)
+    # The kinship of each row's cluster with itself, and with each rotated row.
+    if clusters.kinship is None:
+        own = np.ones(len(codes))
+        links = sparse.eye_array(len(clusters.labels), format="csr")[codes][:, used]
+        links = links * np.sqrt(rotation.sizes)
+    else:
+        own = np.diag(clusters.kinship)[codes]
+        links = clusters.kinship[np.ix_(codes, used)] * np.sqrt(rotation.sizes) @ rotation.axes
+    squares, parts = links**2, []
+    for piece in pieces(table, values, len(table.endogenous) * (len(rows) + len(used))):
+        ratios, to_scores, log_jacobian = _separated(Moments(table, piece), group.means)
+        gains = ratios / (1 + ratios * rotation.multiples)
+        residuals = to_scores @ rows.T - (gains * (to_scores @ between.T)) @ links.T
+        parts.append(_summed(residuals, 1 + ratios * (own - gains @ squares.T), log_jacobian))
+    yield np.vstack(parts)
+
+
+def _separated(moments: Moments, centre: Floats) -> tuple[Floats, Floats, Floats]:
+    """The basis in which the residuals have variance 1 and the cluster effects are independent.
+
+    With a row for each draw and variable: the effect's variance, and the weights that give the
+    variable from a centred row. Then each draw's log Jacobian.
+    """
+    whiten = np.linalg.inv(np.linalg.cholesky(moments.within))
+    ratios, turn = np.linalg.eigh(whiten @ moments.cluster @ whiten.mT)
+    to_scores = turn.mT @ whiten @ _to_residuals(moments, centre)
+    log_jacobian = np.log(np.einsum("dii->di", whiten)).sum(axis=1, keepdims=True)
+    return ratios.reshape(-1, 1), to_scores.reshape(ratios.size, -1), log_jacobian
+
+
+def _summed(residuals: Floats, variances: Floats, log_jacobian: Floats) -> Floats:
+    """Draws by rows: the normal log density, over the separated variables."""
+    terms = (np.log(variances) + residuals**2 / variances + _LOG_TWO_PI) / -2
+    return terms.reshape(len(log_jacobian), -1, terms.shape[1]).sum(axis=1) + log_jacobian

@@ -1,18 +1,26 @@
 """Matching a kinship matrix's labels to the clusters in the data."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from bayesformula import frames
 from bayesformula.arrays import Floats
 from bayesformula.errors import DataError, listing
+from bayesformula.latent.sem import SEM
+
+
+def with_labelled_kinship(sem: SEM, frame: pd.DataFrame) -> SEM:
+    """Label an unlabelled kinship once, from all the rows: a few of them could read otherwise."""
+    if sem.kinship is None or isinstance(sem.kinship.columns[0], str):
+        return sem
+    labels = _labels_by_position(len(sem.kinship), frame[str(sem.cluster)])
+    return replace(sem, kinship=pd.DataFrame(sem.kinship.to_numpy(), labels, labels))
 
 
 def matched_kinship(kinship: pd.DataFrame, column: pd.Series, labels: tuple[str, ...]) -> Floats:
-    known = kinship.columns.map(str)
-    if not isinstance(kinship.columns[0], str) and not set(labels) <= set(known):
-        known = _labels_by_position(len(known), column)
-    places = known.get_indexer(pd.Index(labels))
+    places = kinship.columns.get_indexer(pd.Index(labels))
     if (places < 0).any():
         absent = listing(label for label, place in zip(labels, places, strict=True) if place < 0)
         raise DataError(f"kinship has no row for these values of {column.name!r}: {absent}.")
@@ -28,12 +36,13 @@ def matched_kinship(kinship: pd.DataFrame, column: pd.Series, labels: tuple[str,
 
 
 def _labels_by_position(size: int, column: pd.Series) -> pd.Index:
-    """The labels of an unlabelled kinship's rows, where only one reading is possible."""
+    """The rows count from 0, or else from 1, or else follow clusters that come in order."""
     factor = frames.as_factor(column)
     codes = pd.unique(factor.codes[factor.codes >= 0])
-    counted = pd.RangeIndex(1, size + 1).map(str)
-    if set(factor.used_levels()) <= set(counted):
-        return counted
+    for first in (0, 1):
+        counted = pd.RangeIndex(first, first + size).map(str)
+        if set(factor.used_levels()) <= set(counted):
+            return counted
     if len(codes) == size and (np.diff(codes) > 0).all():
         return pd.Index(factor.used_levels())
     raise DataError(

@@ -24,6 +24,7 @@ from bayesformula.latent import (
 from bayesformula.latent.building import build
 from bayesformula.latent.defaults import default_rows, scale_cautions
 from bayesformula.latent.effects import named_values, prior_effects
+from bayesformula.latent.kinship import with_labelled_kinship
 from bayesformula.latent.matrices import Covariance
 from bayesformula.latent.parameters import correlation_blocks, parameters_of
 from bayesformula.latent.roles import roles_of
@@ -61,6 +62,7 @@ class LatentModel(Model):
         self._no_responses: BayesFormulaError | None = None
         if self._summaries is None:
             self.data, self._no_responses = prepare.read_columns(sem, self.roles, data)
+            self.sem = sem = with_labelled_kinship(sem, self.data)
             self.sample, data_notes = prepare.row_sample(sem, self.roles, self.data)
         else:
             self.sample = summary_sample(sem, self.roles, self._summaries)
@@ -217,6 +219,16 @@ class LatentModel(Model):
             return casewise.log_lik(self, values)
         sample = sample_for(self, data)
         return aligned(casewise.log_lik(self, values, sample), sample)
+
+    def held_out_log_lik(
+        self, values: Values, data: pd.DataFrame, rng: np.random.Generator
+    ) -> Iterator[Floats]:
+        if self.sample.clusters is None:
+            return self.log_lik(values, data)
+        name = self.sample.clusters.column
+        column = pd.concat([self.data[name].iloc[self.sample.kept], data[name]])
+        clusters = prepare.clusters_of(self.sem, column, np.ones(len(column), dtype=bool))
+        return casewise.given_the_fitted(self, values, sample_for(self, data), clusters)
 
     def add_to_pymc(
         self, priors: Sequence[Prior], theta: Sequence[Any], *, observed: bool = True

@@ -129,15 +129,21 @@ def test_clustered_rows_have_the_joint_density_and_its_conditionals(hs, related)
     means = np.column_stack([np.ones(40), data["x4"]]) @ coefficients.T
     residuals = (data[["x1", "x2", "x3"]].to_numpy() - means).ravel()
 
-    def without(row):
-        kept = np.arange(120) // 3 != row
+    def without(rows):
+        kept = ~np.isin(np.arange(120) // 3, rows)
         return stats.multivariate_normal(cov=joint[np.ix_(kept, kept)]).logpdf(residuals[kept])
 
     program = density(model.likelihood(priors), len(theta))
-    assert program.log_density(theta[None])[0] == pytest.approx(without(None), rel=1e-10)
+    assert program.log_density(theta[None])[0] == pytest.approx(without([]), rel=1e-10)
     assert_gradient(program, theta)
     ours = np.hstack(list(casewise.log_lik(model, values)))[0]
-    np.testing.assert_allclose(ours[::8], [without(None) - without(k) for k in range(0, 40, 8)])
+    np.testing.assert_allclose(ours[::8], [without([]) - without(k) for k in range(0, 40, 8)])
+
+    # One whole family is held out, and parts of others.
+    held = np.flatnonzero((families == families[0]) | (np.arange(40) % 7 == 1))
+    fold = model.on_rows(np.setdiff1d(range(40), held))
+    ours = np.hstack(list(fold.held_out_log_lik(values, data.iloc[held], rng)))[0]
+    np.testing.assert_allclose(ours, [without(held[held != k]) - without(held) for k in held])
 
 
 def double_pareto(alpha, scale):

@@ -209,6 +209,18 @@ def test_kinship_is_matched_by_label(hs):
         model_of(TWO, data, cluster="family", kinship=np.eye(3))
 
 
+def test_an_unlabelled_kinship_is_read_the_same_without_its_last_cluster(hs):
+    data = hs.head(40).assign(family=1 + np.arange(40) // 10)
+    options = {"cluster": "family", "kinship": np.diag([1.0, 2, 3, 4])}
+    dropped = data.assign(x4=data["x4"].mask(data["family"] == 4))
+    whole = model_of(TWO, data, **options)
+
+    listwise = model_of(TWO, dropped, missing="listwise", **options)
+
+    for model in (listwise, whole.on_rows(np.arange(30)), whole.with_data(data.head(30))):
+        assert np.diag(model.sample.clusters.kinship).tolist() == [1, 2, 3]
+
+
 def test_a_kinship_labelled_from_zero_out_of_order_survives_its_description():
     matrix = [[1.0, 0.5, 0.0], [0.5, 2.0, 0.25], [0.0, 0.25, 3.0]]
     kinship = pd.DataFrame(matrix, index=[2, 0, 1], columns=[2, 0, 1])
