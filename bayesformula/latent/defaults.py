@@ -1,7 +1,7 @@
 """The rows of a latent model's prior table, under our defaults or another tool's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import inf, isfinite, pi, sqrt
 from typing import TYPE_CHECKING
 
@@ -117,13 +117,16 @@ def default_rows(model: "LatentModel", defaults: str | None) -> list[Row]:
     for position, parameter in enumerate(model.parameters):
         class_, _, group, *_ = address = parameter.address
         general = chosen.general.get(class_, "")
-        rows[Address(class_)] = Row(Address(class_), general, _CLASS_BOUNDS.get(class_, ""))
+        rows.setdefault(Address(class_), Row(Address(class_), "", _CLASS_BOUNDS.get(class_, "")))
         if group:
             rows[Address(class_, group=group)] = Row(Address(class_, group=group))
         if position < len(owners):
             prior, depends_on_data = chosen.own(model, owners[position])
         else:
             prior, depends_on_data = _HYPERPRIORS[parameter.name], False
+        # A general prior that nothing inherits would read as a mistaken edit in a data frame.
+        if not prior:
+            rows[Address(class_)] = replace(rows[Address(class_)], prior=general)
         lb, ub = bound_texts(parameter, prior or general)
         rows[address] = Row(address, prior, lb, ub, depends_on_data=bool(depends_on_data))
     return sorted(

@@ -201,3 +201,14 @@ def test_the_pymc_model_of_a_prior_only_fit_ignores_the_data(hs):
     expected = stats.norm(0, 2).logpdf([1.0, -0.5]).sum()
     assert log_density({"x1~x2": 1.0, "x1~x3": -0.5}) == pytest.approx(expected)
     assert log_density({"x1~x2": -0.5, "x1~x3": 1.0}) == -np.inf
+
+
+@pytest.mark.parametrize("defaults", ["blavaan", "minorbsem", "semba"])
+def test_a_presets_table_binds_as_a_data_frame_without_naming_the_preset(hs, defaults):
+    sem = bf.SEM("i =~ 1*x1 + 1*x2 + 1*x3; s =~ 0*x1 + 1*x2 + 2*x3; x3 ~ 1", growth=True)
+    for model in (sem, bf.SEM("i =~ 1*x1 + 1*x2 + 1*x3", growth=True)):
+        table = bf.get_prior(model, hs, defaults=defaults)
+
+        bound = bf.get_prior(model, hs).overridden(table.to_frame())
+
+        assert [each.text for each in bound.resolve()] == [each.text for each in table.resolve()]
