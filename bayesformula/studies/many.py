@@ -12,10 +12,13 @@ from bayesformula.errors import ConvergenceWarning, DataError, listing, warn
 from bayesformula.fitting.fit import Fit
 from bayesformula.fitting.request import specify
 from bayesformula.intervals import central_levels, check_probability
+from bayesformula.latent.model import LatentModel
+from bayesformula.posterior.model import Model
 from bayesformula.posterior.refits import Failure, report_failures, run_all, seeds
 from bayesformula.posterior.result import Result
 from bayesformula.posterior.sampling import run
 from bayesformula.posterior.settings import Settings
+from bayesformula.regression.model import RegressionModel
 from bayesformula.report.summary import Summary
 
 
@@ -54,14 +57,16 @@ class Fits:
 
     def to_frame(self, prob: float = 0.95) -> pd.DataFrame:
         """Every fit's summary, indexed by data set and parameter."""
+        if mismatch := self._mismatch():
+            warn(f"One name stands for different things in these fits: {mismatch}")
         frames = {key: Summary(result, prob).to_frame() for key, result in self._results.items()}
-        return pd.concat(frames, names=["dataset"])
+        return _stacked(frames, "parameter")
 
     def draws(self) -> pd.DataFrame:
         """All the draws together, which for imputed data sets is the pooled posterior."""
         frames = {key: fit.draws() for key, fit in self.items()}
-        _require_same_names(frames)
-        return pd.concat(frames, names=["dataset", "draw"])
+        self._require_alike(frames)
+        return _stacked(frames, "draw")
 
     def pool(self, prob: float = 0.95) -> pd.DataFrame:
         """Summarise the pooled posterior of imputed data sets.
@@ -71,8 +76,8 @@ class Fits:
         """
         check_probability(prob)
         frames = {key: pd.DataFrame(dict(r.draws.scalars)) for key, r in self._results.items()}
-        _require_same_names(frames)
-        draws = pd.concat(frames)
+        self._require_alike(frames)
+        draws = pd.concat(frames.values())
         each = self.to_frame(prob).groupby("parameter", sort=False)
         between = each["mean"].var() * (1 + 1 / len(self))
         within = each["sd"].agg(lambda sd: np.mean(sd**2))
@@ -88,6 +93,31 @@ class Fits:
         if not next(iter(self._results.values())).prior_only:
             pooled["rhat"] = each["rhat"].max()
         return pd.DataFrame(pooled).loc[draws.columns].rename_axis("parameter")
+
+    def _require_alike(self, frames: Mapping[Hashable, pd.DataFrame]) -> None:
+        first = next(iter(frames.values())).columns
+        for key, frame in frames.items():
+            if len(odd := first.symmetric_difference(frame.columns)):
+                is_sem = isinstance(self._results[key].model, LatentModel)
+                remedy = "groups, and set meanstructure=True" if is_sem else "factor levels"
+                raise DataError(
+                    f"The fits cannot be pooled: data set {key!r} differs from the first in having "
+                    f"or lacking {listing(odd, 6)}. Give every data set the same {remedy}."
+                )
+        if mismatch := self._mismatch():
+            raise DataError(f"The fits cannot be pooled: {mismatch}")
+
+    def _mismatch(self) -> str:
+        """How the data first gives a parameter's name another meaning than in the first fit."""
+        (_, first), *others = ((key, _codings(each.model)) for key, each in self._results.items())
+        for key, codings in others:
+            for what, (labels, remedy) in codings.items():
+                if what in first and labels != first[what][0]:
+                    return (
+                        f"{what} are {listing(labels)} in data set {key!r}, but "
+                        f"{listing(first[what][0])} in the first. {remedy}"
+                    )
+        return ""
 
 
 def fit_many(
@@ -161,11 +191,30 @@ def _fit(
     return result
 
 
-def _require_same_names(frames: Mapping[Hashable, pd.DataFrame]) -> None:
-    first = next(iter(frames.values())).columns
-    for key, frame in frames.items():
-        if len(odd := first.symmetric_difference(frame.columns)):
-            raise DataError(
-                f"The fits cannot be pooled: data set {key!r} differs from the first in having or "
-                f"lacking {listing(odd, 6)}. Give every data set the same factor levels."
-            )
+def _codings(model: Model) -> dict[str, tuple[tuple[str, ...], str]]:
+    """The labels from the data that parameters' meanings rest on, and how to make them agree."""
+    if isinstance(model, LatentModel):
+        table = model.partable
+        markers = tuple(model.parameters[marker.position].name for marker in table.markers)
+        return {
+            "the groups": (table.groups, "They are numbered by first appearance: sort the rows."),
+            "the markers": (markers, "Set markers=."),
+        }
+    assert isinstance(model, RegressionModel)
+    levels = {"the response's categories": model.structure.response.categories} | {
+        f"the levels of {variable.node.text}": variable.levels
+        for encoding in model.design.encodings.values()
+        for term in encoding.terms
+        for variable in term.variables
+    }
+    return {what: (labels, "Give every data set the same ones.") for what, labels in levels.items()}
+
+
+def _stacked(frames: Mapping[Hashable, pd.DataFrame], inner: str) -> pd.DataFrame:
+    """One below the other. A key that is a tuple stays one label."""
+    keys = pd.Index(list(frames), tupleize_cols=False)
+    stacked = pd.concat(frames.values())
+    outer = keys.repeat([len(frame) for frame in frames.values()])
+    return stacked.set_axis(
+        pd.MultiIndex.from_arrays([outer, stacked.index], names=["dataset", inner])
+    )

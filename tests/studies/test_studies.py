@@ -100,6 +100,35 @@ def test_pooling_follows_rubins_rules():
     assert pooled["fmi"] == pytest.approx(between / (between + within), abs=0.03)
 
 
+def test_data_sets_may_be_keyed_by_tuples():
+    fits = bf.fit_many("Reaction ~ Days", {(90, "a"): SAMPLES[0], (90, "b"): SAMPLES[1]}, **SHORT)
+
+    slopes = fits.to_frame()["mean"].xs("b_Days", level="parameter").to_dict()
+
+    assert slopes == pytest.approx({key: fit.draws()["b_Days"].mean() for key, fit in fits.items()})
+    assert fits.draws().index[-1] == ((90, "b"), 399)
+    assert fits.pool().loc["b_Days", "mean"] == pytest.approx(np.mean([*slopes.values()]))
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "labels", "cause"),
+    [
+        (bf.SEM("Reaction ~ Days", group="k"), None, ("ab", "ba"), "groups are b, a"),
+        ("Reaction ~ k", None, ("ac", "bc"), "levels of k are b, c"),
+        ("k ~ Days", "bernoulli", ("ab", "bc"), "categories are b, c"),
+    ],
+)
+def test_names_that_differ_in_meaning_are_not_pooled(formula, family, labels, cause):
+    datasets = [SLEEP.assign(k=list(pair) * 90) for pair in labels]
+    fits = bf.fit_many(formula, datasets, family, **QUICK)
+
+    for method in (fits.pool, fits.draws):
+        with pytest.raises(bf.DataError, match=cause):
+            method()
+    with pytest.warns(bf.BayesFormulaWarning, match=cause):
+        fits.to_frame()
+
+
 def test_calibration_passes_and_catches_a_wrong_prior():
     calibrate = partial(bf.calibrate, "Reaction ~ Days", SLEEP[:20], "lognormal", PROPER, **SHORT)
     assert calibrate(simulations=100).passed
