@@ -187,6 +187,8 @@ def _other_priors(
 
 def _spelling(prior: Prior, about: float | None) -> Spelling:
     """PyMC's name and arguments for a prior, or for its mirror image."""
+    if prior.is_constant:
+        raise _refusal(f"a coefficient, threshold or group SD that is fixed by {prior.text}")
     distribution, arguments = prior.distribution, prior.arguments
     lower, upper = prior.lower, prior.upper
     if distribution.name in ("flat", "uniform") and prior.is_proper:

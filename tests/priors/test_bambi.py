@@ -293,7 +293,7 @@ def test_an_ordinal_model_goes_out_with_centred_columns(family):
         ("time ~ x", "shifted_lognormal", None, "shifted_lognormal"),
         ("y | se(w) ~ x", None, None, r"se\(\)"),
         (["y ~ x", "nu ~ x"], "student", None, "formula for nu"),
-        ("y ~ x", None, bf.prior("constant(1)"), "constant"),
+        ("y ~ x", None, bf.prior("constant(1)"), r"fixed by constant\(1\)"),
         ("F =~ x + y + w", None, None, "latent"),
     ],
 )
