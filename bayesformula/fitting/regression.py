@@ -69,7 +69,8 @@ class RegressionMethods(FitBase):
     def _regression(self, method: str) -> RegressionModel:
         if not isinstance(model := self._result.model, RegressionModel):
             raise SpecificationError(
-                f"{method}() is for regressions, and this is a latent model. Use summary()."
+                f"{method}() is for regressions, and this is a latent model. Use summary() for its "
+                "estimates, and posterior_predict(), posterior_epred() or factor_scores() for rows."
             )
         return model
 

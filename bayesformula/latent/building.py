@@ -1,6 +1,6 @@
 """From a specification and its sample to the parameter table."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
@@ -11,6 +11,7 @@ from bayesformula.latent import signs
 from bayesformula.latent.bounds import Interval, bounds_of
 from bayesformula.latent.drafts import Draft, drafts_of
 from bayesformula.latent.equalities import check_label, definitions_of, equate
+from bayesformula.latent.moments import MINOR, effect_axes
 from bayesformula.latent.partable import Entry, ParameterTable
 from bayesformula.latent.roles import Roles
 from bayesformula.latent.sample import Sample
@@ -71,10 +72,21 @@ def build(sem: SEM, roles: Roles, sample: Sample, *, has_means: bool = True) -> 
         definitions=definitions,
         inequalities=inequalities,
     )
-    if taken := {*labels, *definitions} & {*further, *table.r_squared}:
-        raise SpecificationError(f"The fit reports {listing(taken)} itself. Choose another label.")
+    _check_names(table, {*labels, *definitions})
     priors = {d.entry.name: d.settings["prior"] for d in drafts if "prior" in d.settings}
     return Built(table, tuple(intervals), priors)
+
+
+def _check_names(table: ParameterTable, chosen: set[str]) -> None:
+    """Draws are kept by name, so no two quantities may share one."""
+    if taken := chosen & {*table.hyperparameters, *table.r_squared, *effect_axes(table), MINOR}:
+        raise SpecificationError(f"The fit reports {listing(taken)} itself. Choose another label.")
+    counts = Counter(entry.name for entry in table.entries)
+    if shared := [name for name, count in counts.items() if count > 1]:
+        raise SpecificationError(
+            f"Two parameters would have the name {shared[0]!r}. Rename the variable that ends in "
+            "a group's suffix, such as .g2, or that holds an operator."
+        )
 
 
 def _meanstructure(sem: SEM, roles: Roles, sample: Sample, has_means: bool) -> bool:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -150,11 +150,13 @@ def given_the_fitted(
     between = rotation.between(_centred(group.values, group.means))
     rows, used = _centred(others.values, group.means), np.unique(known)
     # The kinship of each row's cluster with itself, and with each rotated row.
+    links: Any
     if clusters.kinship is None:
         own = np.ones(len(codes))
         links = sparse.eye_array(len(clusters.labels), format="csr")[codes][:, used]
         links = links * np.sqrt(rotation.sizes)
     else:
+        assert rotation.axes is not None
         own = np.diag(clusters.kinship)[codes]
         links = clusters.kinship[np.ix_(codes, used)] * np.sqrt(rotation.sizes) @ rotation.axes
     squares, parts = links**2, []

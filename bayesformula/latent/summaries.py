@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesformula import frames
-from bayesformula.errors import DataError
+from bayesformula.errors import DataError, listing
 from bayesformula.latent.data_checks import check_factor_names, check_group, check_sizes
 from bayesformula.latent.matrices import Covariance
 from bayesformula.latent.roles import Roles
@@ -24,7 +24,12 @@ def summaries_of(data: Any) -> dict[str, Covariance] | None:
     if isinstance(data, Mapping) and any(isinstance(part, Covariance) for part in data.values()):
         if not all(isinstance(part, Covariance) for part in data.values()):
             raise DataError("Give a Covariance for every group, or one data frame for all.")
-        return {frames.label(group): part for group, part in data.items()}
+        summaries = {frames.label(group): part for group, part in data.items()}
+        if len(summaries) < len(data):
+            raise DataError(
+                f"Two groups' keys read the same as text: {listing(map(repr, data))}. Rename one."
+            )
+        return summaries
     return None
 
 

@@ -245,3 +245,16 @@ def test_a_model_survives_its_description_and_pickling(hs, kind):
     ):
         assert copy.description() == described
         assert copy.table(None) == model.table(None)
+
+
+@pytest.mark.parametrize(
+    ("syntax", "message"),
+    [
+        ("f =~ x1 + minor_residual*x2; g =~ x3 + x4", "reports minor_residual itself"),
+        ("f =~ x1 + a*x2; g =~ x3 + x4; cross_loading := a", "reports cross_loading itself"),
+        ("f =~ x1 + x2 + x2.g2; g =~ x3 + x4", "name 'f=~x2.g2'"),
+    ],
+)
+def test_no_two_quantities_share_a_name(hs, syntax, message):
+    with pytest.raises(bf.SpecificationError, match=message):
+        model_of(syntax, hs.rename(columns={"x9": "x2.g2"}), group="school", cross_loadings=True)

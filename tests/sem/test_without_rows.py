@@ -86,3 +86,15 @@ def test_a_table_with_no_columns_says_how_many_rows_to_predict():
 def test_misnamed_indicators_are_still_refused(hs, change):
     with pytest.raises(bf.SpecificationError, match="no column 'x"):
         bf.get_prior(ONE, hs.rename(columns=change))
+
+
+def test_groups_whose_keys_read_the_same_are_refused(hs):
+    part = bf.Covariance(hs[ITEMS].cov(), 100)
+    with pytest.raises(bf.DataError, match="read the same"):
+        bf.get_prior(bf.SEM(ONE, group="g"), {1: part, "1": part, 2: part})
+
+
+def test_a_covariance_cannot_be_cross_validated(hs):
+    fitted = fit(ONE, bf.Covariance(hs[ITEMS].cov(), len(hs)))
+    with pytest.raises(bf.DataError, match="leaves rows out"):
+        fitted.kfold(group="school")
