@@ -272,3 +272,22 @@ def test_a_pair_that_no_row_has_together_has_no_residual():
     assert list(cohorts.residuals().to_frame().index) == ["a~~b", "a~~c", "b~~c", "b~~d", "c~~d"]
     # The model is true, so no residual is much more than a correlation's standard error.
     assert cohorts.fit_indices().loc["srmr", "estimate"] < 10_000**-0.5
+
+
+def test_compare_warns_where_only_one_fit_takes_its_means_from_the_data(hs):
+    fits = {str(m): fit(bf.SEM("f =~ x4 + x5 + x6", meanstructure=m), hs) for m in (False, True)}
+
+    with pytest.warns(bf.BayesFormulaWarning, match="flatters 'False'"):
+        ranking = bf.compare(fits)
+
+    # Akaike's penalty for three means.
+    assert ranking["elpd"]["False"] - ranking["elpd"]["True"] == pytest.approx(3, abs=0.6)
+
+
+def test_updating_with_plain_syntax_says_which_options_go(hs):
+    before = fit(bf.SEM("f =~ x4 + x5 + x6", std_lv=True, group="school"), hs)
+
+    with pytest.warns(bf.BayesFormulaWarning, match="without std_lv=, group="):
+        after = before.update(formula="f =~ x4 + x5 + x6", progress=False)
+
+    assert after.draws().equals(fit("f =~ x4 + x5 + x6", hs).draws())
