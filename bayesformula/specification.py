@@ -52,6 +52,9 @@ def respecify(model: Model, data: Any, **changes: Any) -> Model:
     """The model with another ``formula`` or ``family``, on ``data`` or else on its own."""
     own = model.arguments() | ({} if data is None else {"data": data})
     if not isinstance(model, RegressionModel):
+        text = changes.get("formula")
+        if isinstance(text, str) and not changes.get("family") and own["formula"].options():
+            changes["formula"] = SEM(text, **own["formula"].options())
         return build_model(**own | changes)
     if "formula" in changes:
         formula = changes["formula"]

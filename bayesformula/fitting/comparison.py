@@ -5,10 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from bayesformula.errors import SpecificationError, listing, warn
+from bayesformula.errors import SpecificationError
 from bayesformula.fitting.base import FitBase
-from bayesformula.latent.model import LatentModel
-from bayesformula.posterior.model import Model
 
 
 class ComparisonMethods(FitBase):
@@ -59,20 +57,4 @@ def compare(fits: Mapping[str, FitBase], *, method: str = "stacking") -> pd.Data
         raise SpecificationError(
             'compare takes a dict of two or more fits, such as {"small": fit1, "large": fit2}.'
         )
-    ranking = loo.compare({name: fit._result for name, fit in fits.items()}, method)
-    unmodelled = {name: _sample_means(fit._result.model) for name, fit in fits.items()}
-    if len(set(unmodelled.values())) > 1:
-        favoured = listing(repr(name) for name, count in unmodelled.items() if count)
-        warn(
-            f"The comparison flatters {favoured}: with no mean structure, each row is scored at "
-            "means that it helped to set, which adds about 1 to the elpd for each mean. Fit with "
-            "meanstructure=True."
-        )
-    return ranking
-
-
-def _sample_means(model: Model) -> int:
-    """How many means a model takes from its data."""
-    if not isinstance(model, LatentModel) or model.partable.meanstructure:
-        return 0
-    return len(model.partable.groups) * len(model.partable.endogenous)
+    return loo.compare({name: fit._result for name, fit in fits.items()}, method)

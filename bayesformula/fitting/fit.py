@@ -15,8 +15,6 @@ from bayesformula.fitting.plots import PlotMethods
 from bayesformula.fitting.request import PathLike, fit_path, obtain
 from bayesformula.fitting.validation import Validation
 from bayesformula.fitting.workbench import Workbench
-from bayesformula.latent.model import LatentModel
-from bayesformula.latent.sem import SEM
 from bayesformula.posterior.export import draws_frame
 from bayesformula.posterior.model import Model
 from bayesformula.posterior.settings import Settings
@@ -91,6 +89,7 @@ class Fit(
         As in R, a dot in a regression's new formula stands for that side of the old one:
         ``". ~ . + z"`` adds a term, and keeps the distributional formulas and contrasts.
         ``[". ~ .", "sigma ~ . + z"]`` amends one of those, and drops any that it leaves out.
+        New syntax for an SEM keeps its options, such as ``group``; a whole `SEM` replaces them.
         """
         result, settings = self._result, asdict(self._result.requested)
         known = {"formula", "data", "family", "prior", "defaults", "file", "progress", *settings}
@@ -104,8 +103,6 @@ class Fit(
         if changes.keys() & {"formula", "data", "family"}:
             parts = {key: changes[key] for key in ("formula", "family") if key in changes}
             model = respecify(model, source, **parts)
-            if not isinstance(changes.get("formula"), SEM):
-                _warn_of_lost_options(result.model, model)
         resets = "prior" in changes and changes["prior"] is None
         if resets:
             table = model.table(defaults)
@@ -136,14 +133,6 @@ class Fit(
         from bayesformula.posterior.pymc_model import to_pymc
 
         return to_pymc(self._result)
-
-
-def _warn_of_lost_options(old: Model, new: Model) -> None:
-    """Plain syntax stands for a whole SEM, where lavaan's update would keep the options."""
-    if not (isinstance(old, LatentModel) and isinstance(new, LatentModel)):
-        return
-    if lost := [f"{name}=" for name in old.sem.options() if name not in new.sem.options()]:
-        warn(f"The new syntax is fitted without {listing(lost)}. To set options, pass bf.SEM(...).")
 
 
 def _carried_over(old: PriorTable, model: Model, defaults: str | None) -> PriorTable:

@@ -22,13 +22,16 @@ _PIECE_CELLS = 8_000_000
 _LOG_TWO_PI = math.log(2 * math.pi)
 
 
-def log_lik(model: "LatentModel", values: Values, sample: Sample | None = None) -> Iterator[Floats]:
+def log_lik(
+    model: "LatentModel", values: Values, sample: Sample | None = None, *, own_means: bool = True
+) -> Iterator[Floats]:
     """Yield the log-likelihood, draws by rows, for a few rows at a time in the sample's order.
 
     It is of the values that are present, given the exogenous variables, and at the fitted
     sample's means where there is no mean structure. Clustered rows are not independent: each
     fitted row's density is given all the others, as leave-one-out cross-validation needs, and
-    each row of another ``sample`` is taken alone.
+    each row of another ``sample`` is taken alone. Without ``own_means``, a fitted row is scored
+    about the means of the other rows in place of the sample's.
     """
     if model.partable.minor_factors == "wb":
         raise SpecificationError(
@@ -39,14 +42,20 @@ def log_lik(model: "LatentModel", values: Values, sample: Sample | None = None) 
         raise DataError("A log-likelihood for each row needs rows, but the data is a Covariance.")
     if sample is None and model.sample.clusters:
         return _given_the_others(model, values, Rotation.of(model.sample.clusters))
-    return _independent(model, values, sample or model.sample)
+    return _independent(model, values, sample or model.sample, own_means)
 
 
-def _independent(model: "LatentModel", values: Values, sample: Sample) -> Iterator[Floats]:
+def _independent(
+    model: "LatentModel", values: Values, sample: Sample, own_means: bool
+) -> Iterator[Floats]:
     draws, width = count_draws(values), 1 + len(model.partable.observed)
     remedy = "Fit fewer draws."
     check_array_size(2 * len(sample.groups) * draws * width**2, "The precision matrices", remedy)
-    normals = {k: _Normal(model, values, k) for k, group in enumerate(sample.groups) if group.nobs}
+    normals = {
+        k: _Normal(model, values, k, own_means)
+        for k, group in enumerate(sample.groups)
+        if group.nobs
+    }
     step = max(1, _PIECE_CELLS // max(draws, width**2))
     for first in range(0, sample.nobs, step):
         result = np.empty((draws, min(step, sample.nobs - first)))
@@ -62,15 +71,21 @@ def _independent(model: "LatentModel", values: Values, sample: Sample) -> Iterat
 class _Normal:
     """One group's normal distribution under each draw, as a quadratic form in a row."""
 
-    def __init__(self, model: "LatentModel", values: Values, group: int) -> None:
+    def __init__(self, model: "LatentModel", values: Values, group: int, own_means: bool) -> None:
         table, clusters = model.partable, model.sample.clusters
         self._centre = model.sample.groups[group].means
         own = own_kinship(clusters)
+        # About the other rows' mean, a residual and its covariance both grow by n / (n - 1).
+        count = model.sample.groups[group].nobs
+        growth = 1.0 if own_means or table.meanstructure else count / (count - 1)
         parts = []
         for piece in pieces(table, values):
             moments = Moments(table, piece, group, model.sample)
             covariance = moments.within + own * moments.cluster if clusters else moments.within
-            to_residuals = _to_residuals(moments, self._centre)
+            covariance, to_residuals = (
+                growth * covariance,
+                growth * _to_residuals(moments, self._centre),
+            )
             pulls = np.linalg.inv(covariance) @ to_residuals
             parts.append((pulls, to_residuals.mT @ pulls, np.linalg.slogdet(covariance)[1]))
         self._pulls, self._form, self._log_det = map(np.concatenate, zip(*parts, strict=True))

@@ -33,7 +33,9 @@ class Description:
             if prior not in quantiles:
                 quantiles[prior] = central_quantiles(prior, prob)
             meaning = in_words(parameter, prior, quantiles[prior])
-            self._lines.setdefault(parameter.address, (stated(prior), *quantiles[prior], meaning))
+            lower, median, upper = quantiles[prior]
+            line = stated(prior), lower, median, upper, meaning
+            self._lines.setdefault(parameter.address, line)
 
     def to_frame(self) -> pd.DataFrame:
         """A line for each row that stands for a parameter.

@@ -274,20 +274,22 @@ def test_a_pair_that_no_row_has_together_has_no_residual():
     assert cohorts.fit_indices().loc["srmr", "estimate"] < 10_000**-0.5
 
 
-def test_compare_warns_where_only_one_fit_takes_its_means_from_the_data(hs):
-    fits = {str(m): fit(bf.SEM("f =~ x4 + x5 + x6", meanstructure=m), hs) for m in (False, True)}
+@pytest.mark.parametrize("syntax", ["f =~ x1 + x2 + x3", "x1 ~ x2"])
+def test_updating_with_plain_syntax_keeps_the_options(hs, syntax):
+    options = {"std_lv": True, "group": "school"}
+    before = fit(bf.SEM("f =~ x4 + x5 + x6", **options), hs)
 
-    with pytest.warns(bf.BayesFormulaWarning, match="flatters 'False'"):
-        ranking = bf.compare(fits)
+    after = before.update(formula=syntax, progress=False)
 
-    # Akaike's penalty for three means.
-    assert ranking["elpd"]["False"] - ranking["elpd"]["True"] == pytest.approx(3, abs=0.6)
+    assert after.draws().equals(fit(bf.SEM(syntax, **options), hs).draws())
 
 
-def test_updating_with_plain_syntax_says_which_options_go(hs):
-    before = fit(bf.SEM("f =~ x4 + x5 + x6", std_lv=True, group="school"), hs)
+@pytest.mark.parametrize("syntax", ["f =~ x4 + x5 + x6", "x4 + x5 ~ x1 + x2"])
+def test_taking_means_from_the_data_wins_no_comparison(hs, syntax):
+    """Under wide priors on the means, the two fits are one model."""
+    fits = {str(m): fit(bf.SEM(syntax, meanstructure=m), hs) for m in (False, True)}
 
-    with pytest.warns(bf.BayesFormulaWarning, match="without std_lv=, group="):
-        after = before.update(formula="f =~ x4 + x5 + x6", progress=False)
-
-    assert after.draws().equals(fit("f =~ x4 + x5 + x6", hs).draws())
+    assert bf.compare(fits)["elpd_diff"].abs().max() < 0.6
+    # Akaike's penalty is 1 for each mean.
+    flattery = fits["False"].loo().elpd - fits["True"].loo().elpd
+    assert flattery == pytest.approx(3 if "=~" in syntax else 2, abs=0.6)
