@@ -1,12 +1,16 @@
 """The normalising constants of a prior and of a posterior, whose ratio is the evidence."""
 
 from dataclasses import replace
+from itertools import compress
+from math import inf, log
 
 import numpy as np
 
 from bayesformula.arrays import Floats
 from bayesformula.distributions.priors import CONSTANT
-from bayesformula.inference.estimate import Estimate
+from bayesformula.inference.estimate import IMPOSSIBLE, Estimate, total
+from bayesformula.inference.hypothesis import sequential, vine
+from bayesformula.inference.hypothesis.polytope import Polytope, Rows
 from bayesformula.inference.integral import GOAL, integrate
 from bayesformula.inference.sample import Sample
 from bayesformula.inference.target import Target
@@ -16,6 +20,7 @@ from bayesformula.posterior.result import Result
 from bayesformula.priors.resolved import Prior
 
 _PRIOR_VALUES = 2_000_000
+_MOST_BATCHES = 25
 
 
 def posterior_target(result: Result) -> tuple[Target, Sample]:
@@ -41,19 +46,50 @@ def prior_size(joint: JointPrior, wanted: int) -> int:
 def kept_mass(joint: JointPrior, rng: np.random.Generator) -> Estimate:
     """The share of the stated priors that meets the model's constraints."""
     log_mass, error = prior_draws.log_kept_mass(joint, rng, 2000)
-    if error:
-        log_mass, error = prior_draws.log_kept_mass(joint, rng, prior_size(joint, 40_000))
-    if error <= GOAL / 2:
-        return Estimate(log_mass, error, "counting") if error else Estimate(log_mass)
+    if not error:
+        return Estimate(log_mass)
+    if (found := _built_up(joint, rng)) and found.error <= GOAL:
+        return found
+    counted = _counted(joint, rng)
+    best = found if found and found.error < counted.error else counted
+    if best.error <= 2 * GOAL:
+        return best
     target = Target(joint=joint)
     starts = prior_points(target, prior_draws.draw(joint, 4000, rng))
-    return integrate(target, starts, rng)[0]
+    sampled = integrate(target, starts, rng)[0]
+    return sampled if sampled.error < best.error / 2 else best
+
+
+def _built_up(joint: JointPrior, rng: np.random.Generator) -> Estimate | None:
+    """The kept mass, by drawing each value within the bounds that the earlier ones leave."""
+    if (found := vine.kept_mass(joint, rng)) is None:
+        return None
+    for order in joint.orders:
+        priors = [joint.priors[k] for k in order.members]
+        is_free = np.array([not prior.is_constant for prior in priors])
+        constants = np.where(is_free, 0.0, [prior.lower for prior in priors])
+        steps = np.diff(np.eye(len(priors)), axis=0)
+        rows = Rows(steps[:, is_free], steps @ constants, ("",) * len(steps))
+        if is_free.any():
+            found *= sequential.mass(Polytope(rows[:0], rows), list(compress(priors, is_free)), rng)
+    return found
+
+
+def _counted(joint: JointPrior, rng: np.random.Generator) -> Estimate:
+    size, batches = prior_size(joint, 40_000), []
+    for count in range(1, _MOST_BATCHES + 1):
+        log_share, error = prior_draws.log_kept_mass(joint, rng, size)
+        batches.append(Estimate(log_share, error, "counting") if error < inf else IMPOSSIBLE)
+        found = total(batches) / Estimate(log(count))
+        if found.log > -inf and found.error <= GOAL / 2:
+            break
+    return found if found.log > -inf else replace(found, error=inf)
 
 
 def prior_points(target: Target, theta: Floats) -> Sample:
     """Prior draws in the target's coordinates, but for any that round to a bound."""
     points = target.points(theta, np.zeros((len(theta), 0)))
-    return Sample(points[np.isfinite(points).all(axis=1)])
+    return Sample(points[np.isfinite(points).all(axis=1)], chains=1)
 
 
 def marginal_likelihood(result: Result, rng: np.random.Generator) -> Estimate:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from bayesformula.arrays import Floats, Integers
+from bayesformula.engine import softplus
 from bayesformula.engine.program import Program
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.inference.proposal import Proposal
@@ -17,6 +18,8 @@ from bayesformula.posterior.model import Likelihood
 
 FEW_COORDINATES = 60
 """Up to this many, a few thousand points pin down a covariance."""
+
+_TILT = 1e-8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -61,6 +64,10 @@ class Target:
         tape = Tape(self.size)
         inputs = proposal.colour_on(tape, tape.inputs)
         self._add(tape, inputs)
+        if self.likelihood is None:
+            # nutpie fails where a slope is exactly zero, as under double exponential priors.
+            # This map's Jacobian tilts the density by too little to matter.
+            softplus.constrain(tape, tape.rescale(tape.inputs, _TILT), np.ones(self.size))
         return tape.program(keep=inputs)
 
     def unknowns(self, points: Floats) -> tuple[Floats, Floats]:

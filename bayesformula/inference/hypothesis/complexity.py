@@ -11,11 +11,12 @@ from scipy.sparse.csgraph import connected_components
 from bayesformula.arrays import Booleans, Floats
 from bayesformula.inference.estimate import CERTAIN, Estimate, total
 from bayesformula.inference.evidence import held_at
-from bayesformula.inference.hypothesis import probing, sequential
+from bayesformula.inference.hypothesis import probing, sequential, vine
 from bayesformula.inference.hypothesis.measure import Measure
 from bayesformula.inference.hypothesis.narrowing import narrowed
 from bayesformula.inference.hypothesis.normal import Normal
 from bayesformula.inference.hypothesis.orderings import as_order, log_share
+from bayesformula.inference.hypothesis.poles import require_finite
 from bayesformula.inference.hypothesis.polytope import Polytope
 from bayesformula.inference.hypothesis.quantities import Quantities
 from bayesformula.inference.hypothesis.regions import Region
@@ -26,6 +27,7 @@ from bayesformula.syntax.arithmetic import Node
 
 # A difference of two probabilities that is any smaller has lost too many digits.
 _SMALLEST = 1e-13
+_POOR = 0.5
 
 
 class TablePrior(Measure):
@@ -50,6 +52,7 @@ class TablePrior(Measure):
         return [int(k) for k in np.flatnonzero(self.involved(columns)) if not priors[k].is_proper]
 
     def mass(self, region: Region) -> Estimate:
+        require_finite(region.polytope.zero, narrowed(self._joint, region.polytope.columns))
         if region.curved:
             return self._marginal(region.reads(self._quantities)).mass(region)
         masses = map(self._of_part, self._independent_parts(region.polytope))
@@ -112,18 +115,34 @@ class TablePrior(Measure):
         ]
 
     def _of_part(self, polytope: Polytope) -> Estimate:
+        found = self._unsampled(polytope)
+        if found and found.error <= 2 * self.goal:
+            return found
+        sampled = self._marginal(polytope.columns).mass(Region(polytope))
+        # A sampler that is lost among walls or heavy tails understates its error the more.
+        return found if found and found.error < min(2 * sampled.error, _POOR) else sampled
+
+    def _unsampled(self, polytope: Polytope) -> Estimate | None:
+        """The mass from the priors' own distribution functions, where they give it."""
         columns = polytope.columns
         joint = narrowed(self._joint, columns | self._constrained)
-        if _blocks(joint)[:, columns].any() or self._constrained[columns].any():
-            return self._marginal(columns).mass(Region(polytope))
-        priors = [joint.independent[k] for k in np.flatnonzero(columns).tolist()]
-        if exact := self._exact(polytope.over(columns), priors):
+        in_matrix = any(columns[list(block.members)].any() for block in joint.matrices)
+        if in_matrix or self._constrained[columns].any():
+            return vine.mass(polytope, joint, self._rng)
+        if not _blocks(joint)[:, columns].any():
+            return self._of_independent(polytope, joint)
+        # Ordered thresholds are independent ones, given that they rise.
+        support = self.support[self.support.matrix[:, self.involved(columns)].any(axis=1)]
+        within = self._of_independent(Polytope(polytope.zero, support + polytope.positive), joint)
+        whole = self._of_independent(Polytope(support[:0], support), joint)
+        return within / whole if within and whole else None
+
+    def _of_independent(self, polytope: Polytope, joint: JointPrior) -> Estimate | None:
+        priors = [joint.independent[k] for k in np.flatnonzero(polytope.columns).tolist()]
+        polytope = polytope.over(polytope.columns)
+        if (exact := self._exact(polytope, priors)) or len(priors) == 1:
             return exact
-        if len(priors) > 1:
-            found = sequential.mass(polytope.over(columns), priors, self._rng)
-            if found.error <= 2 * self.goal:
-                return found
-        return self._marginal(columns).mass(Region(polytope))
+        return sequential.mass(polytope, priors, self._rng)
 
     def _exact(self, polytope: Polytope, priors: Sequence[Prior]) -> Estimate | None:
         alike = {(p.distribution.name, p.arguments, p.lower, p.upper, p.stretch) for p in priors}

@@ -69,7 +69,7 @@ class Rows:
         return Rows(matrix, offset, self.texts)
 
     def limits(self, points: Floats, k: int) -> tuple[Floats, Floats]:
-        """Where coordinate k keeps the rows positive, given the earlier. None reads a later."""
+        """Where coordinate k keeps the rows positive, given the earlier. The later count as 0."""
         slopes = self.matrix[:, k]
         edges = -(self.matrix[:, :k] @ points[:, :k].T + self.offset[:, None]) / slopes[:, None]
         lower = edges[slopes > 0].max(axis=0, initial=-np.inf)

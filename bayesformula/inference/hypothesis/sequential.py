@@ -5,10 +5,12 @@ by the prior mass between them. The weights are bounded, which they are not when
 stands in for several Cauchy priors. Where in its interval each should fall is learnt as it goes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from math import inf
 
 import numpy as np
+from scipy.special import betaincinv
 
 from bayesformula.arrays import Floats, Integers
 from bayesformula.inference.estimate import Estimate
@@ -23,25 +25,91 @@ _MOST_BATCHES, _BATCH = 8, 4000
 _GOAL = 0.007
 # The share of the draws that ignore what was learnt, so that no part of the cube is missed.
 _EVEN = 0.05
+_MOST_NOISE = 0.4
+# The quantiles of a prior such as inv_gamma(0.001, 0.001) overflow.
+_HUGE = 1e250
 
 
 def mass(polytope: Polytope, priors: Sequence[Prior], rng: np.random.Generator) -> Estimate:
     """The equalities' density times the inequalities' probability given them."""
     cube = _Cube(polytope, priors)
-    grids = np.tile(np.linspace(0, 1, _BINS + 1), (cube.size, 1))
+    return over_cube(cube.log_weights, cube.size, rng)
+
+
+def over_cube(weigh: Callable[[Floats], Floats], size: int, rng: np.random.Generator) -> Estimate:
+    """The integral over the unit cube of a function whose logs ``weigh`` gives."""
+
+    def drawn(grids: Floats, count: int) -> tuple[Floats, Floats]:
+        shares, log_proposal = _from_grids(grids, count, rng)
+        with np.errstate(divide="ignore"):
+            return shares, weigh(shares) - log_proposal
+
+    grids = np.tile(np.linspace(0, 1, _BINS + 1), (size, 1))
     for _ in range(_MOST_ROUNDS):
-        shares, log_weights = cube.drawn(grids, _ROUND, rng)
+        shares, log_weights = drawn(grids, _ROUND)
         if relative_error(log_weights) in (0, inf):
             break
-        grids = np.array([_refined(column, flattened(log_weights)) for column in shares.T])
+        weights = flattened(log_weights)
+        # Each edge that is learnt adds its own noise to the weights.
+        refine = _refined if size * _BINS * (weights @ weights) < _MOST_NOISE else _smoothed
+        grids = np.array([refine(column, weights) for column in shares.T])
         if relative_error(log_weights) < 3 * _GOAL:
             break
     log_weights = np.zeros(0)
     for _ in range(_MOST_BATCHES):
-        log_weights = np.append(log_weights, cube.drawn(grids, _BATCH, rng)[1])
+        log_weights = np.append(log_weights, drawn(grids, _BATCH)[1])
         if (error := relative_error(log_weights)) <= _GOAL:
             break
     return Estimate(float(log_mean(log_weights)), error, _METHOD)
+
+
+def between(prior: Prior, ends: Sequence[Floats], shares: Floats) -> tuple[Floats, Floats]:
+    """The quantiles of the prior between two ends, and the log of its mass there."""
+    lower, upper = map(prior.cdf, ends)
+    room = np.maximum(upper - lower, 0.0)
+    values = prior.ppf(np.clip(lower + shares * room, 1e-300, 1 - 1e-16))
+    return np.clip(values, -_HUGE, _HUGE), np.log(room)
+
+
+def in_stages(rows: Rows, lower: Floats, upper: Floats) -> list[Rows]:
+    """For each coordinate, the rows that bound it when the later ones are at their most helpful.
+
+    The ends are first drawn in along the rows. Otherwise the draws for ``a > b > c > 1`` would
+    learn of the 1 only when it is too late.
+    """
+    matrix = rows.matrix
+
+    def helps() -> Floats:
+        return matrix * np.where(matrix > 0, upper, np.where(matrix < 0, lower, 0.0))
+
+    for _ in lower:
+        is_open = np.isinf(best := helps())
+        best[is_open] = 0.0
+        row, k = np.nonzero((matrix != 0) & (is_open.sum(axis=1, keepdims=True) == is_open))
+        edges = (best[row, k] - (best.sum(axis=1) + rows.offset)[row]) / matrix[row, k]
+        rises, before = matrix[row, k] > 0, (lower, upper)
+        lower, upper = lower.copy(), upper.copy()
+        np.maximum.at(lower, k[rises], edges[rises])
+        np.minimum.at(upper, k[~rises], edges[~rises])
+        if np.array_equal(before, (lower, upper)):
+            break
+    best, stages = helps(), []
+    for k in range(len(lower)):
+        reading = rows[reads := matrix[:, k] != 0]
+        eased = replace(reading, offset=reading.offset + best[reads, k + 1 :].sum(axis=1))
+        stages.append(eased[np.isfinite(eased.offset)])
+    return stages
+
+
+def _from_grids(grids: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Points of the cube, each bin of the grids being equally likely, and their log densities."""
+    shares, log_densities = rng.random((count, len(grids))), np.zeros(count)
+    for share, grid in zip(shares.T, grids, strict=True):
+        learnt = np.interp(share, np.linspace(0, 1, _BINS + 1), grid)
+        share[:] = np.where(rng.random(count) < _EVEN, share, learnt)
+        widths = np.diff(grid)[np.searchsorted(grid[1:-1], share, side="right")]
+        log_densities += np.log(_EVEN + (1 - _EVEN) / (_BINS * widths))
+    return shares, log_densities
 
 
 def _refined(shares: Floats, weights: Floats) -> Floats:
@@ -52,12 +120,21 @@ def _refined(shares: Floats, weights: Floats) -> Floats:
     return np.interp(np.linspace(0, 1, _BINS + 1), (1 - 1e-9) * below + 1e-9 * edges, edges)
 
 
+def _smoothed(shares: Floats, weights: Floats) -> Floats:
+    """The edges of a beta distribution with the weights' mean and variance."""
+    mean = weights @ shares
+    total = mean * (1 - mean) / (weights @ (shares - mean) ** 2) - 1
+    even = np.linspace(0, 1, _BINS + 1)
+    return (1 - 1e-9) * betaincinv(mean * total, (1 - mean) * total, even) + 1e-9 * even
+
+
 class _Cube:
     """Maps the unit cube onto the polytope."""
 
     def __init__(self, polytope: Polytope, priors: Sequence[Prior]) -> None:
         # Equalities fix the parameters with the widest priors, whose densities vary least.
-        spreads = np.array([np.ptp(prior.ppf([0.25, 0.75])) for prior in priors])
+        quartiles = np.array([prior.ppf([0.25, 0.75]) for prior in priors]).clip(-_HUGE, _HUGE)
+        spreads = np.ptp(quartiles, axis=1).clip(1e-30, 1e30)
         scaled = polytope.zero.composed(np.zeros(len(priors)), np.diag(spreads))
         solution = solve(scaled)
         assert solution is not None
@@ -67,29 +144,21 @@ class _Cube:
         rows = (polytope.positive + _bounds(priors, fixed)).composed(centre, basis)
         # In the order written, each link of a chain is bounded by the one before it.
         order = np.argsort(np.vstack([rows.matrix != 0, np.ones(len(free))]).argmax(axis=0))
-        rows = rows.over(order)
-        last = np.where(rows.matrix != 0, np.arange(len(free)), -1).max(axis=1, initial=-1)
-        self._steps = [(priors[k], rows[last == step]) for step, k in enumerate(free[order])]
+        drawn = [priors[k] for k in free[order]]
+        ends = np.array([[prior.lower, prior.upper] for prior in drawn]).reshape(-1, 2)
+        self._steps = list(zip(drawn, in_stages(rows.over(order), *ends.T), strict=True))
         self._fixed = [(priors[k], basis[k, order], centre[k]) for k in fixed]
         self._log_jacobian = -float(np.linalg.slogdet(polytope.zero.matrix[:, fixed])[1])
         self.size = len(free)
 
-    def drawn(self, grids: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Points of the cube, each bin of the grids being equally likely, and their log weights."""
-        shares, values = rng.random((count, self.size)), np.zeros((count, self.size))
-        log_weights = np.full(count, self._log_jacobian)
-        for step, ((prior, rows), grid) in enumerate(zip(self._steps, grids, strict=True)):
-            learnt = np.interp(shares[:, step], np.linspace(0, 1, _BINS + 1), grid)
-            share = shares[:, step] = np.where(rng.random(count) < _EVEN, shares[:, step], learnt)
-            widths = np.diff(grid)[np.searchsorted(grid[1:-1], share, side="right")]
-            lower, upper = (prior.cdf(edge) for edge in rows.limits(values, step))
-            room = np.maximum(upper - lower, 0.0)
-            with np.errstate(divide="ignore"):
-                log_weights += np.log(room) - np.log(_EVEN + (1 - _EVEN) / (_BINS * widths))
-            values[:, step] = prior.ppf(np.clip(lower + share * room, 1e-300, 1 - 1e-16))
+    def log_weights(self, shares: Floats) -> Floats:
+        values, log_weights = np.zeros(shares.shape), np.full(len(shares), self._log_jacobian)
+        for step, (prior, rows) in enumerate(self._steps):
+            values[:, step], log_room = between(prior, rows.limits(values, step), shares[:, step])
+            log_weights += log_room
         for prior, weights, offset in self._fixed:
             log_weights += prior.logpdf(values @ weights + offset)
-        return shares, log_weights
+        return log_weights
 
 
 def _bounds(priors: Sequence[Prior], positions: Integers) -> Rows:

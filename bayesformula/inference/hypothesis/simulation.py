@@ -220,7 +220,8 @@ class MarginalPrior(Simulation):
 
     def __init__(self, joint: JointPrior, quantities: Quantities, rng: np.random.Generator) -> None:
         theta = prior_draws.draw(joint, prior_size(joint, 16_000), rng)
-        super().__init__(Sample(theta), quantities, rng)
+        # Under tight constraints the draws come from NUTS, and are worth fewer.
+        super().__init__(Sample(theta, chains=1), quantities, rng)
         self._joint = joint
 
     @cached_property

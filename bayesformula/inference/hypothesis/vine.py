@@ -1,0 +1,173 @@
+"""The prior mass of correlation matrices, by drawing one correlation at a time.
+
+Given the earlier correlations, each has an interval that keeps the matrix positive definite, and
+its place there is a partial correlation, which an LKJ gives a beta prior (Lewandowski and others
+2009). So no draw is lost to the matrix's walls, among which a sampler cannot find its way.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import combinations
+from operator import mul
+
+import numpy as np
+
+from bayesformula.arrays import Booleans, Floats
+from bayesformula.distributions.priors import DISTRIBUTIONS
+from bayesformula.inference.estimate import CERTAIN, Estimate
+from bayesformula.inference.hypothesis.polytope import Polytope, Rows, independent
+from bayesformula.inference.hypothesis.sequential import between, in_stages, over_cube
+from bayesformula.inference.matrices import Matrix, matrices
+from bayesformula.posterior.joint_prior import JointPrior
+from bayesformula.priors.resolved import Prior
+
+_LARGEST = 1 - 1e-12
+
+type Variable = tuple[int, int]
+"""A matrix's number, and a place in its order."""
+
+
+def mass(polytope: Polytope, joint: JointPrior, rng: np.random.Generator) -> Estimate | None:
+    """The equalities' density times the inequalities' probability, if all are on such matrices."""
+    columns = polytope.columns
+    read = [each for each in matrices(joint) or () if columns[list(each.free.values())].any()]
+    if set(np.flatnonzero(columns)) - {k for each in read for k in each.free.values()}:
+        return None
+    return _integral(polytope, read, joint, rng) / _kept(read, joint, rng)
+
+
+def kept_mass(joint: JointPrior, rng: np.random.Generator) -> Estimate | None:
+    """The share of the stated priors that is positive definite, if ``matrices`` knows them."""
+    return None if (found := matrices(joint)) is None else _kept(found, joint, rng)
+
+
+def _kept(found: Sequence[Matrix], joint: JointPrior, rng: np.random.Generator) -> Estimate:
+    everything = Polytope.everything(len(joint.priors))
+    cut = (each for each in found if each.is_cut and each.free)
+    return reduce(mul, (_integral(everything, [each], joint, rng) for each in cut), CERTAIN)
+
+
+def _integral(
+    polytope: Polytope, read: Sequence[Matrix], joint: JointPrior, rng: np.random.Generator
+) -> Estimate:
+    steps = [
+        step
+        for number, matrix in enumerate(read)
+        for step in _steps(number, matrix, joint, polytope.columns)
+    ]
+    drawn = [step.free for step in steps if isinstance(step.free, _Free)]
+    vine = _Vine(polytope.over(np.array([each.position for each in drawn])), steps, drawn)
+    return over_cube(vine.log_weights, len(drawn) - len(polytope.zero), rng)
+
+
+@dataclass(frozen=True, slots=True)
+class _Free:
+    """A correlation that varies.
+
+    Attributes
+    ----------
+    partial
+        The distribution to draw its partial correlation from, which is exact under an LKJ.
+    """
+
+    position: int
+    prior: Prior
+    partial: Prior
+
+
+@dataclass(frozen=True, slots=True)
+class _Step:
+    """Two variables, and their correlation or else its fixed value."""
+
+    earlier: Variable
+    later: Variable
+    free: _Free | float
+
+
+def _steps(number: int, matrix: Matrix, joint: JointPrior, columns: Booleans) -> list[_Step]:
+    """The pairs up to the last that matters. The busiest variable's come first, unconditioned."""
+    busy = [*matrix.fixed, *(pair for pair, k in matrix.free.items() if columns[k])]
+    variables = sorted(range(matrix.size), key=lambda each: -sum(each in pair for pair in busy))
+    steps: list[_Step] = []
+    # Each later pair's interval shrinks with this one's partial correlation, which favours zero.
+    to_come = np.zeros(matrix.size)
+    for earlier, later in reversed(list(combinations(variables, 2))):
+        pair, ends = frozenset({earlier, later}), ((number, earlier), (number, later))
+        if pair in matrix.fixed:
+            steps.append(_Step(*ends, matrix.fixed[pair]))
+            continue
+        k, shape = matrix.free[pair], (matrix.eta or 1.0) + to_come[later] / 2
+        to_come[[earlier, later]] += 1
+        if steps or matrix.is_cut or columns[k]:
+            prior = joint.independent.get(k, joint.priors[k])
+            steps.append(_Step(*ends, _Free(k, prior, _symmetric_beta(prior, shape))))
+    return steps[::-1]
+
+
+def _symmetric_beta(prior: Prior, shape: float) -> Prior:
+    beta = replace(prior, distribution=DISTRIBUTIONS["beta"], arguments=(shape, shape))
+    return replace(beta, lower=-1.0, upper=1.0, shift=-1.0, stretch=2.0)
+
+
+class _Vine:
+    """Maps the unit cube onto the polytope, whose columns are the correlations that are drawn."""
+
+    def __init__(self, polytope: Polytope, steps: list[_Step], drawn: list[_Free]) -> None:
+        zero, size = polytope.zero, len(drawn)
+        # Each equality fixes the last correlation that it can, so that it reads only earlier ones.
+        fixed = size - 1 - np.array(independent(zero.matrix.T[::-1]), np.int64)
+        inverse = Rows(-np.linalg.inv(zero.matrix[:, fixed]), np.zeros(len(fixed)), zero.texts)
+        solved = inverse.composed(zero.offset, zero.matrix * ~np.isin(np.arange(size), fixed))
+        centre, basis = np.zeros(size), np.eye(size)
+        centre[fixed], basis[fixed] = solved.offset, solved.matrix
+        ends = np.array([[each.prior.lower, each.prior.upper] for each in drawn])
+        self._steps = steps
+        self._rows = in_stages(polytope.positive.composed(centre, basis), *ends.T)
+        self._solved = {int(place): solved[[row]] for row, place in enumerate(fixed)}
+        self._log_jacobian = -float(np.linalg.slogdet(zero.matrix[:, fixed])[1])
+
+    def log_weights(self, shares: Floats) -> Floats:
+        count, unused, place = len(shares), iter(shares.T), 0
+        values = np.zeros((count, len(self._rows)), order="F")
+        log_weights = np.full(count, self._log_jacobian)
+        # Each variable's row of the Cholesky factor so far, and the length that is left to it.
+        roots: dict[Variable, list[Floats]] = {
+            variable: [] for step in self._steps for variable in (step.earlier, step.later)
+        }
+        left = {variable: np.ones(count) for variable in roots}
+        for step in self._steps:
+            middle = sum(map(np.multiply, roots[step.earlier], roots[step.later]), np.zeros(count))
+            reach = np.maximum(left[step.earlier] * left[step.later], 1e-300)
+            if not isinstance(free := step.free, _Free):
+                partial = (free - middle) / reach
+            else:
+                if place in self._solved:
+                    partial, log_room = (self._solved[place](values)[:, 0] - middle) / reach, None
+                else:
+                    limits, prior = self._rows[place].limits(values, place), free.prior
+                    ends = [(end.clip(prior.lower, prior.upper) - middle) / reach for end in limits]
+                    partial, log_room = between(free.partial, ends, next(unused))
+                inside = partial.clip(-_LARGEST, _LARGEST)
+                values[:, place] = middle + reach * inside
+                log_weights += _log_weight(free, values[:, place], inside, reach, log_room)
+                place += 1
+            log_weights[np.abs(partial) > 1] = -np.inf
+            partial = partial.clip(-_LARGEST, _LARGEST)
+            roots[step.later].append(left[step.later] * partial)
+            left[step.later] *= np.sqrt(1 - partial**2)
+        return log_weights
+
+
+def _log_weight(
+    free: _Free, value: Floats, partial: Floats, reach: Floats, log_room: Floats | None
+) -> Floats:
+    """The prior over the proposal, for a value drawn within ``log_room`` or else solved for."""
+    if free.prior.is_lkj and log_room is not None:
+        return log_room
+    log_beta = free.partial.logpdf(partial) - np.log(reach)
+    if free.prior.is_lkj:
+        return np.where(
+            (value >= free.prior.lower) & (value <= free.prior.upper), log_beta, -np.inf
+        )
+    return free.prior.logpdf(value) + (0.0 if log_room is None else log_room - log_beta)

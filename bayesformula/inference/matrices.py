@@ -1,0 +1,81 @@
+"""The correlation matrices that a prior keeps positive definite, cell by cell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesformula.latent.constraints import covariance_blocks
+from bayesformula.latent.entries import EntryValues
+from bayesformula.latent.model import LatentModel
+from bayesformula.posterior.joint_prior import JointPrior, pairs_of
+
+type Pair = frozenset[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Matrix:
+    """A matrix under an LKJ prior of shape ``eta``, or with no ``eta`` under its pairs' priors.
+
+    Attributes
+    ----------
+    free
+        The position in theta of each pair that varies.
+    fixed
+        The value of each other pair.
+    is_cut
+        Whether some of the stated prior's mass may lie outside it.
+    """
+
+    size: int
+    free: dict[Pair, int]
+    fixed: dict[Pair, float]
+    eta: float | None
+    is_cut: bool
+
+
+def matrices(joint: JointPrior) -> list[Matrix] | None:
+    """All of them, unless the model has constraints of another kind too."""
+    if (incomplete := _incomplete(joint)) is None:
+        return None
+    found = [_pairwise(joint, size, cells) for size, cells in incomplete]
+    lkjs = {lkj.block: lkj for lkj in joint.lkjs}
+    for block in joint.matrices:
+        if (lkj := lkjs.get(block)) is None:
+            found.append(_pairwise(joint, block.size, list(block.members)))
+        elif lkj.own:
+            return None
+        else:
+            free = {frozenset(pair): k for k, pair in pairs_of(block).items()}
+            is_cut = any(joint.priors[k].is_truncated for k in block.members)
+            found.append(Matrix(block.size, free, {}, lkj.eta, is_cut))
+    return found
+
+
+def _pairwise(joint: JointPrior, size: int, cells: list[int | None]) -> Matrix:
+    free, fixed = {}, {}
+    for i, j, k in zip(*np.tril_indices(size, -1), cells, strict=True):
+        pair = frozenset({int(i), int(j)})
+        if k is None or joint.priors[k].is_constant:
+            fixed[pair] = 0.0 if k is None else joint.priors[k].lower
+        else:
+            free[pair] = k
+    return Matrix(size, free, fixed, None, is_cut=True)
+
+
+def _incomplete(joint: JointPrior) -> list[tuple[int, list[int | None]]] | None:
+    """The size and the positions of each matrix in which an SEM leaves some pairs at zero."""
+    if not isinstance(joint.model, LatentModel):
+        return []
+    table = joint.model.partable
+    values, blocks = EntryValues(table, joint.priors, ()), list(covariance_blocks(table))
+    if (
+        table.inequalities
+        or any(entry.kind == "derived" for entry in table.entries)
+        or not all(values.is_correlation(cell) for _, cells in blocks for cell in cells if cell)
+    ):
+        return None
+    return [
+        (size, [cell.position if cell else None for cell in cells])
+        for size, cells in blocks
+        if None in cells
+    ]

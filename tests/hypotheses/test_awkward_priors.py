@@ -1,0 +1,132 @@
+"""Complexities and evidence under priors with walls, many dimensions, poles or overflow."""
+
+from functools import partial
+from itertools import combinations
+from math import factorial
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+import bayesformula as bf
+from tests.hypotheses.checks import assert_close, first
+
+FACTORS = 8
+PAIRS = [f"f{a}~~f{b}" for a, b in combinations(range(FACTORS), 2)]
+SLOPES = [f"x{k}" for k in range(30)]
+
+
+@pytest.fixture(scope="module")
+def items():
+    rng = np.random.default_rng(1)
+    scores = rng.normal(size=(300, FACTORS)) + 0.3 * rng.normal(size=(300, 1))
+    names = [[f"x{factor}{item}" for item in "abc"] for factor in range(FACTORS)]
+    values = np.repeat(scores, 3, axis=1) + 0.6 * rng.normal(size=(300, 3 * FACTORS))
+    return pd.DataFrame(values, columns=np.ravel(names))
+
+
+@pytest.fixture(scope="module")
+def cfa(items):
+    syntax = "; ".join(f"f{k} =~ x{k}a + x{k}b + x{k}c" for k in range(FACTORS))
+    return lambda more="", **options: bf.fit(
+        syntax + more, items, seed=1, progress=False, **options
+    )
+
+
+def test_a_zero_among_eight_factors_has_the_savage_dickey_bayes_factor(cfa):
+    """Uniform pairs with one at zero are lkj(1) given that zero, and keep 1e-7 of their mass."""
+    full = cfa()
+    near_zero = stats.gaussian_kde(full.draws()["f0~~f1"] / _scales(full.draws()))(0)[0]
+    expected = near_zero / stats.beta(4, 4, -1, 2).pdf(0)
+    found = bf.bayes_factor(cfa("; f0 ~~ 0*f1"), full)
+    assert found.log_bf_error < 0.03
+    assert float(found) == pytest.approx(expected, rel=0.2)
+
+
+def _scales(draws):
+    return np.sqrt(draws["f0~~f0"] * draws["f1~~f1"])
+
+
+def test_many_correlations_at_once(cfa):
+    """Those along a tree are independent betas, and each has either sign."""
+    fit, one = cfa(sample_prior="only", draws=100), stats.beta(4, 4, -1, 2)
+    star, path = PAIRS[:7], [f"f{k}~~f{k + 1}" for k in range(7)]
+    for text, expected in {
+        " = ".join([*star, "0"]): one.pdf(0) ** 7,
+        " = ".join([*path, "0"]): one.pdf(0) ** 7,
+        " > ".join([*map("std({})".format, star), "0.3"]): one.sf(0.3) ** 7 / factorial(7),
+    }.items():
+        assert first(fit, text)["complexity"] == pytest.approx(expected, rel=0.04)
+
+
+def test_one_of_twenty_thresholds_is_an_order_statistic():
+    data = pd.DataFrame({"y": np.arange(42) % 21 + 1})
+    fit = bf.fit("y ~ 1", data, family="cumulative", sample_prior="only", seed=1, progress=False)
+    each = stats.t(3, 0, 2.5)
+    expected = stats.beta(3, 18).pdf(each.cdf(-1)) * each.pdf(-1)
+    assert first(fit, "Intercept[3] = -1")["complexity"] == pytest.approx(expected, rel=0.06)
+
+
+def test_thresholds_with_a_prior_each_keep_their_share_of_the_mass():
+    """The two sets of priors all but agree, though only one can be sorted into order."""
+    data = pd.DataFrame({"y": np.arange(320) % 16 + 1})
+    fit = partial(bf.fit, "y ~ 1", data, family="cumulative", seed=1, progress=False)
+    own = bf.prior("student_t(3, 0, 2.5001)", "Intercept", coef="1")
+    assert float(bf.bayes_factor(fit(prior=own), fit())) == pytest.approx(1, abs=0.06)
+
+
+def test_rare_constraints_of_mixed_kinds_are_counted(items):
+    """An order of two loadings with one prior keeps half the mass, and all of the posterior."""
+    syntax = "; ".join(f"f{k} =~ x{k}a + l{k}*x{k}b + x{k}c" for k in range(5)) + "; f0 ~~ 0*f1"
+    data = items.assign(x0b=2 * items["x0b"])
+    fit = partial(bf.fit, data=data, prior=bf.prior("normal(0, 2)", "loading"), progress=False)
+    found = bf.bayes_factor(fit(f"{syntax}; l0 > l1", seed=1), fit(syntax, seed=1))
+    assert found.log_bf_error < 0.03
+    assert float(found) == pytest.approx(2, rel=0.08)
+
+
+@pytest.fixture(scope="module")
+def slopes():
+    data = pd.DataFrame(np.random.default_rng(1).normal(size=(60, 31)), columns=[*SLOPES, "y"])
+    fit = partial(bf.fit, f"y ~ {' + '.join(SLOPES)}", data, sample_prior="only", progress=False)
+    return lambda prior: fit(prior=bf.prior(prior), seed=1, draws=100)
+
+
+@pytest.mark.parametrize(
+    ("prior", "text", "expected"),
+    [
+        ("cauchy(0, 1)", " > ".join([*SLOPES[:12], "1"]), 0.25**12 / factorial(12)),
+        ("gamma(0.5, 1)", " + ".join(SLOPES) + " = 6", stats.gamma(15).pdf(6)),
+        ("gamma(0.7, 1)", "x0 = x1", special.gamma(0.4) / 2**0.4 / special.gamma(0.7) ** 2),
+    ],
+    ids=["chain", "sum", "mild pole"],
+)
+def test_many_independent_priors(slopes, prior, text, expected):
+    assert first(slopes(prior), text)["complexity"] / expected == pytest.approx(1, rel=0.05)
+
+
+def test_a_far_sum_of_double_exponentials_whose_density_is_flat_there(slopes):
+    """The sum is a difference of two gammas, whose density is a Bessel function."""
+    found = first(slopes("double_exponential(0, 1)"), " + ".join(SLOPES) + " = 120")
+    expected = 60**29.5 * special.kv(29.5, 120) / np.sqrt(np.pi) / special.gamma(30)
+    assert found["complexity"] / expected == pytest.approx(1, rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("prior", "text"),
+    [("gamma(0.5, 1)", "x0 = x1"), ("gamma(0.6, 1)", "x0 = x1 = x2"), ("beta(2, 0.5)", "x0 = x1")],
+)
+def test_an_infinite_prior_density_is_refused(slopes, prior, text):
+    with pytest.raises(bf.HypothesisError, match="piles up at a bound"):
+        slopes(prior).hypothesis(text)
+
+
+def test_a_prior_whose_quantiles_overflow():
+    data = pd.DataFrame({"g": np.repeat(["a", "b"], 20), "y": 5 + np.sin(np.arange(40))})
+    prior = bf.prior("inv_gamma(0.001, 0.001)")
+    fit = bf.fit("y ~ 0 + g", data, prior=prior, seed=1, progress=False)
+    square = 0.001**0.002 / special.gamma(0.001) ** 2 * special.gamma(1.002) / 0.002**1.002
+    assert first(fit, "ga > gb")["complexity"] == pytest.approx(0.5)
+    with pytest.warns(bf.BayesFormulaWarning, match="too large or too small"):
+        assert_close(first(fit, "ga = gb"), square, "complexity")
