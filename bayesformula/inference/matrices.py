@@ -7,19 +7,19 @@ import numpy as np
 from bayesformula.latent.constraints import covariance_blocks
 from bayesformula.latent.entries import EntryValues
 from bayesformula.latent.model import LatentModel
-from bayesformula.posterior.joint_prior import JointPrior, pairs_of
+from bayesformula.posterior.joint_prior import JointPrior, Lkj, pairs_of
 
 type Pair = frozenset[int]
 
 
 @dataclass(frozen=True, slots=True)
 class Matrix:
-    """A matrix under an LKJ prior of shape ``eta``, or with no ``eta`` under its pairs' priors.
+    """A matrix under an LKJ prior, or else under its pairs' priors.
 
     Attributes
     ----------
     free
-        The position in theta of each pair that varies.
+        The position in theta of each pair that has a prior density, or is under the LKJ.
     fixed
         The value of each other pair.
     is_cut
@@ -29,7 +29,7 @@ class Matrix:
     size: int
     free: dict[Pair, int]
     fixed: dict[Pair, float]
-    eta: float | None
+    lkj: Lkj | None
     is_cut: bool
 
 
@@ -42,12 +42,10 @@ def matrices(joint: JointPrior) -> list[Matrix] | None:
     for block in joint.matrices:
         if (lkj := lkjs.get(block)) is None:
             found.append(_pairwise(joint, block.size, list(block.members)))
-        elif lkj.own:
-            return None
         else:
             free = {frozenset(pair): k for k, pair in pairs_of(block).items()}
-            is_cut = any(joint.priors[k].is_truncated for k in block.members)
-            found.append(Matrix(block.size, free, {}, lkj.eta, is_cut))
+            is_cut = any(joint.priors[k].is_truncated for k in block.members if k not in lkj.own)
+            found.append(Matrix(block.size, free, {}, lkj, is_cut))
     return found
 
 

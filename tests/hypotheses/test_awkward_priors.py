@@ -60,6 +60,13 @@ def test_many_correlations_at_once(cfa):
         assert first(fit, text)["complexity"] == pytest.approx(expected, rel=0.04)
 
 
+@pytest.mark.parametrize("own", ["normal(0.2, 0.2)", "constant(0.2)"])
+def test_a_tree_of_correlations_in_which_one_has_its_own_prior(cfa, own):
+    fit = cfa(prior=bf.prior(own, "cor", coef="f0~~f1"), sample_prior="only", draws=100)
+    found = first(fit, " = ".join([*PAIRS[1:7], "0"]))["complexity"]
+    assert found == pytest.approx(stats.beta(4, 4, -1, 2).pdf(0) ** 6, rel=0.03)
+
+
 def test_one_of_twenty_thresholds_is_an_order_statistic():
     data = pd.DataFrame({"y": np.arange(42) % 21 + 1})
     fit = bf.fit("y ~ 1", data, family="cumulative", sample_prior="only", seed=1, progress=False)

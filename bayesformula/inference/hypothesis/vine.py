@@ -57,8 +57,13 @@ def _integral(
         for step in _steps(number, matrix, joint, polytope.columns)
     ]
     drawn = [step.free for step in steps if isinstance(step.free, _Free)]
-    vine = _Vine(polytope.over(np.array([each.position for each in drawn])), steps, drawn)
-    return over_cube(vine.log_weights, len(drawn) - len(polytope.zero), rng)
+    polytope = polytope.over(np.array([each.position for each in drawn]))
+    # A constant among an LKJ's pairs conditions it, as an equality does.
+    held = [place for place, each in enumerate(drawn) if each.prior.is_constant]
+    values = np.array([drawn[place].prior.lower for place in held])
+    zero = polytope.zero + Rows(np.eye(len(drawn))[held], -values, ("",) * len(held))
+    vine = _Vine(replace(polytope, zero=zero), steps, drawn)
+    return over_cube(vine.log_weights, len(drawn) - len(zero), rng)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,11 +74,14 @@ class _Free:
     ----------
     partial
         The distribution to draw its partial correlation from, which is exact under an LKJ.
+    traded
+        The LKJ's marginal, if ``prior`` takes its place.
     """
 
     position: int
     prior: Prior
     partial: Prior
+    traded: Prior | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,7 +95,9 @@ class _Step:
 
 def _steps(number: int, matrix: Matrix, joint: JointPrior, columns: Booleans) -> list[_Step]:
     """The pairs up to the last that matters. The busiest variable's come first, unconditioned."""
-    busy = [*matrix.fixed, *(pair for pair, k in matrix.free.items() if columns[k])]
+    lkj = matrix.lkj
+    own, eta = (lkj.own, lkj.eta) if lkj else ((), 1.0)
+    busy = {*matrix.fixed, *(pair for pair, k in matrix.free.items() if columns[k] or k in own)}
     variables = sorted(range(matrix.size), key=lambda each: -sum(each in pair for pair in busy))
     steps: list[_Step] = []
     # Each later pair's interval shrinks with this one's partial correlation, which favours zero.
@@ -97,11 +107,12 @@ def _steps(number: int, matrix: Matrix, joint: JointPrior, columns: Booleans) ->
         if pair in matrix.fixed:
             steps.append(_Step(*ends, matrix.fixed[pair]))
             continue
-        k, shape = matrix.free[pair], (matrix.eta or 1.0) + to_come[later] / 2
+        k, shape = matrix.free[pair], eta + to_come[later] / 2
         to_come[[earlier, later]] += 1
-        if steps or matrix.is_cut or columns[k]:
+        if steps or matrix.is_cut or pair in busy:
             prior = joint.independent.get(k, joint.priors[k])
-            steps.append(_Step(*ends, _Free(k, prior, _symmetric_beta(prior, shape))))
+            traded = lkj.marginal if lkj and k in own else None
+            steps.append(_Step(*ends, _Free(k, prior, _symmetric_beta(prior, shape), traded)))
     return steps[::-1]
 
 
@@ -142,15 +153,16 @@ class _Vine:
             if not isinstance(free := step.free, _Free):
                 partial = (free - middle) / reach
             else:
+                log_room = None
                 if place in self._solved:
-                    partial, log_room = (self._solved[place](values)[:, 0] - middle) / reach, None
+                    values[:, place] = self._solved[place](values)[:, 0]
+                    partial = (values[:, place] - middle) / reach
                 else:
                     limits, prior = self._rows[place].limits(values, place), free.prior
                     ends = [(end.clip(prior.lower, prior.upper) - middle) / reach for end in limits]
                     partial, log_room = between(free.partial, ends, next(unused))
-                inside = partial.clip(-_LARGEST, _LARGEST)
-                values[:, place] = middle + reach * inside
-                log_weights += _log_weight(free, values[:, place], inside, reach, log_room)
+                    values[:, place] = middle + reach * partial
+                log_weights += _log_weight(free, values[:, place], partial, reach, log_room)
                 place += 1
             log_weights[np.abs(partial) > 1] = -np.inf
             partial = partial.clip(-_LARGEST, _LARGEST)
@@ -163,11 +175,13 @@ def _log_weight(
     free: _Free, value: Floats, partial: Floats, reach: Floats, log_room: Floats | None
 ) -> Floats:
     """The prior over the proposal, for a value drawn within ``log_room`` or else solved for."""
-    if free.prior.is_lkj and log_room is not None:
+    prior = free.prior
+    if prior.is_lkj and log_room is not None:
         return log_room
-    log_beta = free.partial.logpdf(partial) - np.log(reach)
-    if free.prior.is_lkj:
-        return np.where(
-            (value >= free.prior.lower) & (value <= free.prior.upper), log_beta, -np.inf
-        )
-    return free.prior.logpdf(value) + (0.0 if log_room is None else log_room - log_beta)
+    log_beta = free.partial.logpdf(partial.clip(-_LARGEST, _LARGEST)) - np.log(reach)
+    under_lkj = log_beta if log_room is None else log_room
+    if prior.is_lkj:
+        return np.where((value >= prior.lower) & (value <= prior.upper), under_lkj, -np.inf)
+    value = value.clip(-_LARGEST, _LARGEST)
+    replaced = free.traded.logpdf(value) if free.traded else log_beta
+    return prior.logpdf(value) + under_lkj - replaced
