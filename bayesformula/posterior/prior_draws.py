@@ -93,4 +93,7 @@ def _central(joint: JointPrior, rng: np.random.Generator) -> Floats:
     proposals = propose(joint, 1000, rng)
     medians = np.median(proposals, axis=0)
     points = medians + np.linspace(1, 0, len(proposals))[:, None] ** 2 * (proposals - medians)
-    return points[joint.holds(points)][:4]
+    for block in joint.orders:
+        points[:, block.members] = np.sort(points[:, block.members])
+    within = ((points >= joint.lower) & (points <= joint.upper)).all(axis=1)
+    return points[within & joint.holds(points)][:4]

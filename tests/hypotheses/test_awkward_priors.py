@@ -137,3 +137,16 @@ def test_a_prior_whose_quantiles_overflow():
     assert first(fit, "ga > gb")["complexity"] == pytest.approx(0.5)
     with pytest.warns(bf.BayesFormulaWarning, match="too large or too small"):
         assert_close(first(fit, "ga = gb"), square, "complexity")
+
+
+def test_many_thresholds_with_unlike_priors_are_drawn_as_order_statistics():
+    data = pd.DataFrame({"y": np.arange(1, 17).repeat(3)})
+    priors = [
+        bf.prior("normal(0, 1)", "Intercept"),
+        bf.prior("normal(0, 1.0001)", "Intercept", coef="1"),
+    ]
+    draws = bf.fit("y ~ 1", data, "cumulative", priors, sample_prior="only", seed=1).draws()
+
+    # The kth of 15 sorted uniforms has mean k / 16, and an SD of at most 0.125.
+    means = stats.norm.cdf(draws[[f"b_Intercept[{k}]" for k in range(1, 16)]]).mean(axis=0)
+    np.testing.assert_allclose(means, np.arange(1, 16) / 16, atol=4 * 0.125 / 1000**0.5)
