@@ -31,3 +31,5 @@ autodoc_typehints = "none"
 autodoc_member_order = "groupwise"
 numpydoc_show_class_members = False
 default_role = "py:obj"
+html_static_path = ["_static"]
+html_css_files = ["tables.css"]

@@ -96,7 +96,7 @@ figure = simple.residuals().plot()
 
 # %%
 revised = bf.fit(abilities + "visual =~ x9", pupils, seed=1, progress=False)
-bf.compare({"simple": simple, "revised": revised})
+bf.compare({"simple": simple, "revised": revised})[["elpd", "elpd_diff", "dse"]].round(1)
 
 # %%
 figure = revised.path_diagram(standardized=True)

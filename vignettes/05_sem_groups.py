@@ -31,7 +31,7 @@ models = {
     "all but x3": bf.SEM(abilities, group="school", group_equal=both, group_partial=["x3~1"]),
 }
 fits = {name: bf.fit(model, pupils, **quietly) for name, model in models.items()}
-bf.compare(fits)
+bf.compare(fits)[["elpd", "elpd_diff", "dse"]].round(1)
 
 # %% [markdown]
 # Sharing every intercept costs accuracy, and freeing that of `x3` wins it back. The first school in
@@ -41,6 +41,9 @@ bf.compare(fits)
 # %%
 partial = fits["all but x3"]
 partial.summary().to_frame().loc[["visual~1.g2", "verbal~1.g2"], shown].round(2)
+
+# %%
+figure = partial.plot(["visual~1.g2", "verbal~1.g2"])
 
 # %% [markdown]
 # ## Growth, with dropout
@@ -58,6 +61,9 @@ scores.loc[scores["t2"] < 10.5, ["t3", "t4"]] = np.nan
 
 kept = bf.fit(bf.SEM(curves, growth=True), scores, **quietly)
 kept.summary().to_frame().loc[["start~1", "slope~1"], shown].round(2)
+
+# %%
+figure = kept.path_diagram()
 
 # %% [markdown]
 # Incomplete rows are kept by default. Leaving depended only on a score that we saw, so the
