@@ -180,8 +180,8 @@ class LatentModel(Model):
     def sections(self) -> Sequence[Section]:
         return reporting.sections(self.partable)
 
-    def measures(self, values: Values) -> Mapping[str, str]:
-        return reporting.measures(self, values)
+    def measures(self, values: Values, rng: np.random.Generator) -> Mapping[str, str]:
+        return reporting.measures(self, values, rng)
 
     def scores(
         self, values: Values, rng: np.random.Generator

@@ -56,11 +56,11 @@ def heading(model: "LatentModel") -> dict[str, str]:
     return {key: text for key, text in found.items() if text}
 
 
-def measures(model: "LatentModel", values: Values) -> dict[str, str]:
+def measures(model: "LatentModel", values: Values, rng: np.random.Generator) -> dict[str, str]:
     """The fit indices in brief, where they need no replicated rows."""
     if model.sample.clusters or any(group.nobs <= group.width for group in model.sample.groups):
         return {}
-    indices = fit_indices(model, values, np.random.default_rng(0))
+    indices = fit_indices(model, values, rng)
     return {name.upper(): f"{indices[name].mean():.3f}" for name in _MEASURES}
 
 

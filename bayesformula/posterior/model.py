@@ -211,7 +211,7 @@ class Model(ABC):
     @abstractmethod
     def sections(self) -> Sequence[Section]: ...
 
-    def measures(self, values: Values) -> Mapping[str, str]:
+    def measures(self, values: Values, rng: np.random.Generator) -> Mapping[str, str]:
         """Further lines for a posterior's heading, such as a measure of fit."""
         return {}
 

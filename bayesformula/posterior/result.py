@@ -106,7 +106,9 @@ class Result:
 
     @cached_property
     def measures(self) -> Mapping[str, str]:
-        return {} if self.posterior is None else self.model.measures(self.posterior.values)
+        if self.posterior is None:
+            return {}
+        return self.model.measures(self.posterior.values, np.random.default_rng(self.settings.seed))
 
     @property
     def sampling_problems(self) -> list[str]:

@@ -293,3 +293,9 @@ def test_taking_means_from_the_data_wins_no_comparison(hs, syntax):
     # Akaike's penalty is 1 for each mean.
     flattery = fits["False"].loo().elpd - fits["True"].loo().elpd
     assert flattery == pytest.approx(3 if "=~" in syntax else 2, abs=0.6)
+
+
+def test_the_summary_and_the_fit_indices_give_one_ppp(hs):
+    saturated = fit("f =~ x4 + x5 + x6", hs)
+
+    assert f"PPP: {saturated.fit_indices().loc['ppp', 'estimate']:.3f}" in str(saturated)
