@@ -106,8 +106,9 @@ def sample(
     values, stats = sampler.take_results().get_arrow_trace()
     kept = _column(values, "kept", draws * thin).reshape(chains * draws * thin, program.n_kept)
     every = Chains(kept, {name: _column(stats, name, draws * thin) for name in _STATS})
-    places = np.tile(np.arange(thin - 1, draws * thin, thin), (chains, 1))
-    return every if thin == 1 else every.thinned(places)
+    if thin == 1:
+        return every
+    return every.thinned(np.tile(np.arange(thin - 1, draws * thin, thin), (chains, 1)))
 
 
 def _column(batches: list[Any], name: str, draws: int) -> NDArray[Any]:

@@ -82,10 +82,8 @@ class _Normal:
         for piece in pieces(table, values):
             moments = Moments(table, piece, group, model.sample)
             covariance = moments.within + own * moments.cluster if clusters else moments.within
-            covariance, to_residuals = (
-                growth * covariance,
-                growth * _to_residuals(moments, self._centre),
-            )
+            covariance = growth * covariance
+            to_residuals = growth * _to_residuals(moments, self._centre)
             pulls = np.linalg.inv(covariance) @ to_residuals
             parts.append((pulls, to_residuals.mT @ pulls, np.linalg.slogdet(covariance)[1]))
         self._pulls, self._form, self._log_det = map(np.concatenate, zip(*parts, strict=True))

@@ -151,9 +151,9 @@ class Model(ABC):
     def with_data(self, data: Any) -> Self:
         """The same specification on other data."""
 
+    @abstractmethod
     def on_rows(self, rows: Integers) -> Self:
         """The model on some rows of its data, with its parameters meaning what they do here."""
-        return self.with_data(self.data.iloc[rows])
 
     def essence(self) -> dict[str, Any]:
         """The description, in one spelling for all that mean the same."""

@@ -190,7 +190,7 @@ class _Parser:
         return Term(Call("abs", inner), self._written(start))
 
     def _written(self, start: int) -> str:
-        return " ".join(self._reader.source[start : self._reader.position].split())
+        return " ".join(self._reader.since(start).text.split())
 
     def _expected(self, what: str) -> Exception:
         reader = self._reader

@@ -20,14 +20,13 @@ from bayesformula.inference.hypothesis.poles import require_finite
 from bayesformula.inference.hypothesis.polytope import Polytope
 from bayesformula.inference.hypothesis.quantities import Quantities
 from bayesformula.inference.hypothesis.regions import Region
-from bayesformula.inference.hypothesis.simulation import FEW_PIECES, MarginalPrior, Simulation
+from bayesformula.inference.hypothesis.simulation import FEW_PIECES, POOR, MarginalPrior, Simulation
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.priors.resolved import Prior
 from bayesformula.syntax.arithmetic import Node
 
 # A difference of two probabilities that is any smaller has lost too many digits.
 _SMALLEST = 1e-13
-_POOR = 0.5
 
 
 class TablePrior(Measure):
@@ -120,7 +119,7 @@ class TablePrior(Measure):
             return found
         sampled = self._marginal(polytope.columns).mass(Region(polytope))
         # A sampler that is lost among walls or heavy tails understates its error the more.
-        return found if found and found.error < min(2 * sampled.error, _POOR) else sampled
+        return found if found and found.error < min(2 * sampled.error, POOR) else sampled
 
     def _unsampled(self, polytope: Polytope) -> Estimate | None:
         """The mass from the priors' own distribution functions, where they give it."""

@@ -29,7 +29,7 @@ from bayesformula.syntax.arithmetic import Node
 
 FEW_PIECES = 4
 # An integral this uncertain says less than stepwise sampling would.
-_POOR = 0.5
+POOR = 0.5
 _CHEAP_GOAL = 0.02
 _BATCH = 4000
 
@@ -80,7 +80,7 @@ class Simulation(Measure):
         if self._will_do(counted):
             return counted
         found = self._integrated(region)
-        if found.error > _POOR and len(region.polytope):
+        if found.error > POOR and len(region.polytope):
             found = _better(found, self._stepwise([region], _any_unmet))
         return _better(counted, found)
 
