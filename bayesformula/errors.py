@@ -87,11 +87,13 @@ def suggestion(name: str, known: Iterable[str], noun: str) -> str:
     return f"The {noun} are: {listing(names, most=30)}."
 
 
-def check_array_size(cells: int, what: str, remedy: str) -> None:
-    """Refuse an array of ``cells`` floats that would pass the memory limit."""
-    if 8 * cells > limits.ARRAY_BYTES:
+def check_array_size(
+    cells: int, what: str, remedy: str, limit: str = "ARRAY_BYTES", bytes_each: int = 8
+) -> None:
+    """Refuse an array of ``cells`` floats that would pass a memory limit."""
+    if bytes_each * cells > (most := getattr(limits, limit)):
         raise LimitError(
-            f"{what} would take {8 * cells / 2**30:.1f} GiB, past the limit of "
-            f"{limits.ARRAY_BYTES / 2**30:g} GiB. {remedy} With memory to spare, "
-            "raise bayesformula.limits.ARRAY_BYTES."
+            f"{what} would take {bytes_each * cells / 2**30:.1f} GiB, past the limit of "
+            f"{most / 2**30:g} GiB. {remedy} With memory to spare, "
+            f"raise bayesformula.limits.{limit}."
         )

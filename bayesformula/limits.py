@@ -53,3 +53,6 @@ CHAINS = 1_000
 
 ARRAY_BYTES = 2**30
 """One design matrix, or one array of draws or predictions."""
+
+EFFECT_BYTES = 4 * 2**30
+"""The posterior draws of all a fit's effects, which past ``ARRAY_BYTES`` have single precision."""

@@ -4,8 +4,8 @@ import atexit
 import os
 import secrets
 import tempfile
-from collections.abc import Callable
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future, wait
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -36,3 +36,13 @@ def raise_if_cancelled() -> None:
     """For any long loop to call a few times a second, from the thread that runs the fit."""
     if (path := _flag.get()) and os.path.exists(path):
         raise CancelledError
+
+
+def as_they_end[T](futures: Iterable[Future[T]], show: Callable[[], None]) -> Iterator[Future[T]]:
+    """A wait with no timeout would sleep through a Ctrl-C that the system gave another thread."""
+    pending = set(futures)
+    while pending:
+        done, pending = wait(pending, timeout=0.2)
+        raise_if_cancelled()
+        yield from done
+        show()

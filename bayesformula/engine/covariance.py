@@ -10,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesformula.arrays import Floats, Integers
+from bayesformula.engine.dense import add_large_product, arguments, invert_large
 from bayesformula.engine.kernel import Kernel, Pointer, floats, helper, integers, variable
 from bayesformula.engine.matrices import add_product, invert, transposed
 from bayesformula.engine.tape import Slots, Tape
 
 # A variable's variance, over its variance given all the others.
 _MOST_INFLATION = 1e12
+# From this many variables on, BLAS and LAPACK are quicker than our loops.
+_LARGE = 32
 
 
 class Gaps(NamedTuple):
@@ -37,8 +40,8 @@ def add_normal(tape: Tape, covariance: Slots, scatter: Slots, count: Slots) -> S
     The density is zero unless ``covariance`` is clearly positive definite. Returns the precision.
     """
     cells = len(covariance)
-    size = math.isqrt(cells)
-    outputs = tape.call(_normal, covariance, scatter, count, size, outputs=2 * cells + 1)
+    routines = arguments(size := math.isqrt(cells))
+    outputs = tape.call(_normal, covariance, scatter, count, size, routines, outputs=2 * cells + 1)
     return outputs[:cells].reshape(size, size)
 
 
@@ -58,8 +61,8 @@ def add_gaps(tape: Tape, precision: Slots, coefficients: Slots, gaps: Sequence[G
     counts = [(len(each.absent), len(each.rows), each.nobs) for each in gaps]
     absent = np.concatenate([each.absent for each in gaps])
     rows = np.concatenate([each.rows for each in gaps])
-    arguments = precision, transposed(coefficients), (size, regressors), counts, absent, rows
-    tape.call(_gaps, *arguments, outputs=size * (size + 2))
+    given = precision, transposed(coefficients), (size, regressors), counts, absent, rows
+    tape.call(_gaps, *given, outputs=size * (size + 2))
 
 
 @Kernel
@@ -67,22 +70,26 @@ def _normal(backward: int, work: Pointer, table: Pointer) -> float:
     covariance, dcovariance = variable(work, table, 0)
     scatter, dscatter = variable(work, table, 1)
     count, dcount = variable(work, table, 2)
-    size, cells = integers(table, 3)[0], len(covariance)
+    size, routines, cells = integers(table, 3)[0], integers(table, 4), len(covariance)
     # The outputs are the precision, a scratch matrix and the log determinant.
-    y, dy = variable(work, table, 4)
+    y, dy = variable(work, table, 5)
     if backward:
         for i in range(cells):
             dy[i] = scatter[i] / 2 - dy[i]
             dscatter[i] -= y[i] / 2
             dcovariance[i] -= count[0] * y[i] / 2
         half = dy[cells:]
-        add_product(y, dy, half, size, size, size)
-        add_product(half, y, dcovariance, size, size, size)
+        if size < _LARGE:
+            add_product(y, dy, half, size, size, size)
+            add_product(half, y, dcovariance, size, size, size)
+        else:
+            add_large_product(routines, y, dy, half)
+            add_large_product(routines, half, y, dcovariance)
         dcount[0] -= y[2 * cells] / 2
         return 0.0
     for i in range(cells):
         y[i] = covariance[i]
-    log_det = y[2 * cells] = invert(y, size)
+    log_det = y[2 * cells] = invert(y, size) if size < _LARGE else invert_large(routines, y)
     # The inverse of a matrix that is singular but for rounding can give any height at all.
     for i in range(0, cells, size + 1):
         if not 0 < y[i] * covariance[i] < _MOST_INFLATION:

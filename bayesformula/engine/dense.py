@@ -23,14 +23,14 @@ _SIZE, _LEFT, _RIGHT, _UPPER, _PLAIN, _TURNED, _ZERO, _ONE = range(5, 13)
 def cholesky(tape: Tape, matrix: Slots) -> Slots:
     """The lower Cholesky factor. The density is zero unless the matrix is positive definite."""
     size = math.isqrt(len(matrix))
-    cells = tape.call(_cholesky, matrix, _arguments(size), outputs=size**2 + 1)
+    cells = tape.call(_cholesky, matrix, arguments(size), outputs=size**2 + 1)
     return cells[:-1].reshape(size, size)
 
 
 def congruence(tape: Tape, symmetric: Floats, matrix: Slots) -> Slots:
     """``matrix.T @ symmetric @ matrix``, for square matrices."""
     size = len(symmetric)
-    cells = tape.call(_congruence, matrix, symmetric, _arguments(size), outputs=2 * size**2)
+    cells = tape.call(_congruence, matrix, symmetric, arguments(size), outputs=2 * size**2)
     return cells[: size**2].reshape(size, size)
 
 
@@ -52,11 +52,12 @@ def add_noisy_normals(tape: Tape, matrix: Slots, ratios: Slots, series: Slots) -
     It leaves out the powers of two pi.
     """
     size = math.isqrt(len(matrix))
-    tape.call(_noisy_normals, matrix, ratios, series, _arguments(size), outputs=size**2 + size + 1)
+    tape.call(_noisy_normals, matrix, ratios, series, arguments(size), outputs=size**2 + size + 1)
 
 
 @cache
-def _arguments(size: int) -> Integers:
+def arguments(size: int) -> Integers:
+    """What a stage needs to call BLAS and LAPACK on matrices of this size."""
     names = ("blas dgemm", "blas dtrmm", "blas dtrsm", "lapack dpotrf", "lapack dpotri")
     routines = [get_cython_function_address(*f"scipy.linalg.cython_{n}".split()) for n in names]
     return np.array([*routines, size, *b"LRUNT", *np.array([0.0, 1.0]).view(np.int64)])
@@ -69,6 +70,30 @@ def _multiply(given: Integers, a: Floats, turn: int, b: Floats, keep: int, out: 
     n, left, right = at + 8 * _SIZE, np.int64(a.ctypes.data), np.int64(b.ctypes.data)
     shape = (at + 8 * _PLAIN, at + 8 * turn, n, n, n, at + 8 * _ONE)
     _call_13(given[_GEMM], (*shape, right, n, left, n, at + 8 * keep, np.int64(out.ctypes.data), n))
+
+
+@helper
+def invert_large(given: Integers, matrix: Floats) -> float:
+    """As ``matrices.invert``. The cell after the matrix takes LAPACK's status."""
+    size, at, cells = given[_SIZE], np.int64(given.ctypes.data), np.int64(matrix.ctypes.data)
+    lapack = (at + 8 * _UPPER, at + 8 * _SIZE, cells, at + 8 * _SIZE, cells + 8 * size * size)
+    matrix[size * size], log_det = 0.0, 0.0
+    _call_5(given[_POTRF], lapack)
+    if matrix[size * size] != 0:
+        return math.nan
+    for i in range(size):
+        log_det += 2 * math.log(matrix[i * size + i])
+    _call_5(given[_POTRI], lapack)
+    for i in range(size):
+        for j in range(i):
+            matrix[j * size + i] = matrix[i * size + j]
+    return log_det
+
+
+@helper
+def add_large_product(given: Integers, left: Floats, right: Floats, out: Floats) -> None:
+    """Add ``left @ right`` to ``out``."""
+    _multiply(given, left, _PLAIN, right, _ONE, out)
 
 
 @helper

@@ -2,10 +2,13 @@
 
 import numpy as np
 
+from bayesformula.arrays import Floats, Integers
 from bayesformula.engine.kernel import Kernel, Pointer, floats, integers, variable
 
 # Rows handled at a time, so that they stay in the fastest cache while the columns pass.
 _BLOCK = 1024
+_PLACE = 2**32 - 1
+_RUNS, _INTERLEAVED = 7, 200
 
 
 @Kernel
@@ -23,21 +26,35 @@ def gather(backward: int, work: Pointer, table: Pointer) -> float:
     return 0.0
 
 
+def packed(rows: Integers, places: Integers, weights: Floats) -> tuple[Integers, Floats]:
+    """The cells of a sparse matrix, as ``sparse_product`` reads them.
+
+    Neighbouring cells add to the same value, so that each would wait for the last. Several runs of
+    them are therefore interleaved.
+    """
+    cells = np.asarray(rows, np.int64) << 32 | places
+    if len(cells) < _INTERLEAVED:
+        return cells, weights
+    order = np.arange(len(cells))
+    whole = order[: len(order) // _RUNS * _RUNS]
+    whole[:] = whole.reshape(_RUNS, -1).T.ravel()
+    return cells[order], weights[order]
+
+
 @Kernel
 def sparse_product(backward: int, work: Pointer, table: Pointer) -> float:
-    """``offset + A x`` for a matrix given as rows, places of the workspace, and weights."""
-    rows, places = integers(table, 0), integers(table, 1)
-    weights, offset = floats(table, 2), floats(table, 3)
-    y, dy = variable(work, table, 4)
+    """``offset + A x``. Each cell of A has a row, a place of the workspace, and a weight."""
+    cells, weights, offset = integers(table, 0), floats(table, 1), floats(table, 2)
+    y, dy = variable(work, table, 3)
     if backward:
         adjoints = table[0]
-        for k in range(len(rows)):
-            work[adjoints + places[k]] += weights[k] * dy[np.uint64(rows[k])]
+        for k in range(len(cells)):
+            work[adjoints + (cells[k] & _PLACE)] += weights[k] * dy[np.uint64(cells[k] >> 32)]
     else:
         for i in range(len(y)):
             y[i] = offset[i]
-        for k in range(len(rows)):
-            y[np.uint64(rows[k])] += weights[k] * work[places[k]]
+        for k in range(len(cells)):
+            y[np.uint64(cells[k] >> 32)] += weights[k] * work[cells[k] & _PLACE]
     return 0.0
 
 

@@ -7,7 +7,6 @@ native callbacks takes its private extension module, which only this module touc
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from importlib.util import find_spec, module_from_spec
 from typing import Any
@@ -16,21 +15,16 @@ import numpy as np
 import pyarrow
 from numpy.typing import NDArray
 
-from bayesformula.arrays import Floats, Integers
+from bayesformula.arrays import Floats
 from bayesformula.cores import available_cores
 from bayesformula.engine import program as native
 from bayesformula.engine.cancelling import raise_if_cancelled
+from bayesformula.engine.chains import STATS, Chains
 from bayesformula.engine.program import Program
 from bayesformula.engine.progress import ProgressBar
 
 MAX_DEPTH = 10
 _REFRESH_SECONDS = 0.2
-# How each statistic covers the transitions behind a kept draw: thinning must hide no divergence.
-_STATS: dict[str, np.ufunc | None] = {
-    **dict.fromkeys(("diverging", "maxdepth_reached", "depth"), np.maximum),
-    "n_steps": np.add,
-    **dict.fromkeys(("step_size", "energy", "logp")),
-}
 
 
 def _extension() -> Any:
@@ -47,29 +41,6 @@ def _extension() -> Any:
 _lib = _extension()
 
 
-@dataclass(frozen=True, slots=True)
-class Chains:
-    """The kept values, a row per draw and chain after chain, with the sampler's statistics."""
-
-    kept: Floats
-    stats: dict[str, NDArray[Any]]
-
-    def thinned(self, places: Integers) -> "Chains":
-        """The draws at ``places``, which has a row of rising positions within each chain."""
-        firsts = len(self.kept) // len(places) * np.arange(len(places))[:, None]
-        ends = places + firsts
-        # After a chain's spans comes one more, of its unused draws, which may be empty.
-        edges = np.hstack([firsts, ends + 1])
-        stats = {}
-        for name, values in self.stats.items():
-            if (cover := _STATS.get(name)) is None:
-                stats[name] = values[ends.ravel()]
-            else:
-                spans = cover.reduceat(np.pad(values, (0, 1)), edges.ravel())
-                stats[name] = spans.reshape(edges.shape)[:, :-1].ravel()
-        return Chains(self.kept[ends.ravel()], stats)
-
-
 def sample(
     program: Program,
     start: Callable[[np.random.Generator], Floats],
@@ -79,6 +50,7 @@ def sample(
     warmup: int,
     seed: int,
     thin: int = 1,
+    apart: int = 0,
     target_accept: float = 0.8,
     max_depth: int = MAX_DEPTH,
     splits_normal: bool = False,
@@ -114,7 +86,7 @@ def sample(
             raise
     values, stats = sampler.take_results().get_arrow_trace()
     kept = _column(values, "kept", draws * thin).reshape(chains * draws * thin, program.n_kept)
-    every = Chains(kept, {name: _column(stats, name, draws * thin) for name in _STATS})
+    every = Chains.of(kept, {name: _column(stats, name, draws * thin) for name in STATS}, apart)
     if thin == 1:
         return every
     return every.thinned(np.tile(np.arange(thin - 1, draws * thin, thin), (chains, 1)))

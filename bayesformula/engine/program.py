@@ -1,8 +1,9 @@
 """Running a tape's stages: for the sampler one point at a time, and for Python in batches."""
 
+import copy
 import ctypes
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numba import types
@@ -55,7 +56,7 @@ class Program:
         self, inputs: range, size: int, stages: Sequence[Stage], constant: float, kept: Integers
     ) -> None:
         self.n_inputs, self.n_kept = len(inputs), len(kept)
-        tables = [_table(size, (*stage.arguments, stage.outputs)) for stage in stages]
+        tables = [table_of(size, (*stage.arguments, stage.outputs)) for stage in stages]
         calls = np.array(
             [(stage.address, t.ctypes.data) for stage, t in zip(stages, tables, strict=True)],
             np.int64,
@@ -66,15 +67,22 @@ class Program:
             if ((stage.outputs.start <= kept) & (kept < stage.outputs.stop)).any()
         ]
         needed = calls[: max(writers, default=-1) + 1]
-        entries = (calls, np.array([constant]), needed, kept, inputs)
-        self.table = _table(size, entries)
+        entries = (calls, np.array([constant]), needed, kept, inputs, np.empty(0))
+        self.table = table_of(size, entries)
         # The tables hold bare addresses, so their arrays must stay alive.
-        self._alive = (tuple(stages), tables, entries)
+        self._alive: object = (tuple(stages), tables, entries)
         self.cells = size + sum(
             e.size for s in stages for e in s.arguments if isinstance(e, np.ndarray)
         )
         self.cells += sum(stage.cells for stage in stages)
         self._batch = max(1, _BATCH_CELLS // max(self.cells, 1))
+
+    def with_workspace(self) -> Self:
+        """A copy for one thread at a time. A large workspace is slow to make for each call."""
+        own, work = copy.copy(self), np.empty(2 * self.table[0])
+        own.table, own._alive = self.table.copy(), (self._alive, work)
+        own.table[-2:] = work.ctypes.data, work.size
+        return own
 
     def log_density(self, points: Floats) -> Floats:
         """The log density at each row of ``points``; minus infinity where it is undefined."""
@@ -112,7 +120,8 @@ class Program:
 _BATCH_TYPE = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 9)
 
 
-def _table(size: int, entries: Sequence[Entry]) -> Integers:
+def table_of(size: int, entries: Sequence[Entry]) -> Integers:
+    """The arguments as a kernel reads them. The caller must keep the arrays alive."""
     table = [size]
     for entry in entries:
         if isinstance(entry, range):
@@ -125,8 +134,8 @@ def _table(size: int, entries: Sequence[Entry]) -> Integers:
 def _density(n: int, point: Pointer, gradient: Pointer, result: Pointer, table: Pointer) -> int:
     """Evaluate the log density, and the gradient too unless ``n`` is negated."""
     size, calls = table[0], integers(table, 0)
-    # Chains share the table, so each call has its own workspace.
-    work = np.empty(2 * size)
+    # Threads may share a table that has no workspace.
+    work = floats(table, 5) if len(floats(table, 5)) else np.empty(2 * size)
     for i in range(abs(n)):
         work[table[_FIRST_INPUT] + i] = point[i]
     for i in range(np.uint64(size), np.uint64(2 * size)):

@@ -27,6 +27,13 @@ class ProgressBar:
         """Record progress. Any thread may."""
         self._done = done
 
+    def advance(self, count: int) -> None:
+        self._done += count
+
+    def withdraw(self) -> None:
+        """Print no finished line, since another bar will take this one's place."""
+        self._shown = False
+
     def show(self) -> None:
         if self._redrawn:
             print(self._line(), end="", file=sys.stderr, flush=True)

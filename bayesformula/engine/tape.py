@@ -72,7 +72,7 @@ class Tape:
     def constant(self, values: ArrayLike) -> Slots:
         """Slots that hold fixed values."""
         fixed, nothing = np.asarray(values, float).ravel(), np.zeros(0, np.int64)
-        return self.call(linear.sparse_product, nothing, nothing, (), fixed, outputs=len(fixed))
+        return self.call(linear.sparse_product, nothing, (), fixed, outputs=len(fixed))
 
     def linear(self, matrix: Any, x: Slots, offset: ArrayLike = 0.0) -> Slots:
         """``offset + matrix @ x``. The matrix is SciPy sparse, or dense and best column-major."""
@@ -83,14 +83,14 @@ class Tape:
             columns = np.asarray(matrix, float).T
             return self.call(linear.dense_product, x, columns, shift, outputs=n_rows)
         cells = matrix.tocoo()
-        places, weights = x.places.ravel()[cells.col], cells.data.astype(float)
-        return self.call(linear.sparse_product, cells.row, places, weights, shift, outputs=n_rows)
+        packed = linear.packed(cells.row, x.places.ravel()[cells.col], cells.data.astype(float))
+        return self.call(linear.sparse_product, *packed, shift, outputs=n_rows)
 
     def rescale(self, x: Slots, factor: ArrayLike, offset: ArrayLike = 0.0) -> Slots:
         """``offset + factor * x``, element by element."""
         weights, shift = (np.broadcast_to(np.asarray(v, float), len(x)) for v in (factor, offset))
-        rows = np.arange(len(x))
-        return self.call(linear.sparse_product, rows, x.places, weights, shift, outputs=len(x))
+        packed = linear.packed(np.arange(len(x)), x.places.ravel(), weights)
+        return self.call(linear.sparse_product, *packed, shift, outputs=len(x))
 
     def map(self, expression: Expression, *operands: Slots | ArrayLike) -> Slots:
         """Apply an expression to each element. Operands are slots, or data that broadcasts."""

@@ -1,12 +1,17 @@
-"""Running NUTS on a whitened density."""
+"""Running chains on a whitened density."""
+
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from bayesformula.arrays import Floats
-from bayesformula.engine import nuts
+from bayesformula.cores import available_cores
+from bayesformula.engine import nuts, short_steps
+from bayesformula.engine.chains import Chains
 from bayesformula.engine.program import Program
 from bayesformula.engine.tape import Tape
-from bayesformula.errors import PriorError
+from bayesformula.errors import PriorError, check_array_size
 from bayesformula.posterior.coordinates import Coordinates
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.settings import Settings
@@ -16,25 +21,45 @@ _START_RADIUS = 1.5
 
 
 def sample(
-    program: Program, settings: Settings, *, progress: bool = False, splits_normal: bool = False
-) -> nuts.Chains:
+    program: Program,
+    settings: Settings,
+    *,
+    apart: int = 0,
+    progress: bool = False,
+    splits_normal: bool = False,
+) -> Chains:
     """Run NUTS on a whitened program, under settings that leave nothing open."""
-    assert settings.warmup is not None
     assert settings.target_accept is not None
-    assert settings.seed is not None
+    rows = settings.chains * settings.draws * (settings.thin or 1)
+    check_array_size(
+        rows * program.n_kept,
+        f"NUTS's record of {rows:,} draws of {program.n_kept:,} values",
+        "Lower draws= or chains=.",
+    )
     return nuts.sample(
         program,
         lambda rng: _near_origin(program, rng, is_wide=splits_normal),
-        chains=settings.chains,
-        draws=settings.draws,
-        warmup=settings.warmup,
-        thin=settings.thin or 1,
-        seed=settings.seed,
+        **_lengths(settings),
         target_accept=settings.target_accept,
         splits_normal=splits_normal,
-        cores=settings.cores,
+        apart=apart,
         progress=progress,
     )
+
+
+def sample_if_simple(
+    program: Program, settings: Settings, *, apart: int, progress: bool
+) -> Chains | None:
+    """The same in a few steps for each draw, if the settings and the posterior allow."""
+    if settings.target_accept or (settings.warmup or 0) < short_steps.LEAST_WARMUP:
+        return None
+    start = partial(_near_origin, program, is_wide=False)
+    return short_steps.sample(program, start, **_lengths(settings), apart=apart, progress=progress)
+
+
+def _lengths(settings: Settings) -> dict[str, Any]:
+    given = {name: getattr(settings, name) for name in ("chains", "draws", "warmup", "seed")}
+    return given | {"thin": settings.thin or 1, "cores": settings.cores or available_cores()}
 
 
 def sample_prior(joint: JointPrior, valid: Floats, size: int, rng: np.random.Generator) -> Floats:

@@ -5,6 +5,7 @@ that its prior is stated on. *Effects* are the unknowns with no row in the table
 prior depends on ``theta``: group effects, minor factors, shrunk cross-loadings.
 """
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -307,6 +308,10 @@ class Model(ABC):
     def effect_axes(self) -> Mapping[str, Axes]:
         """The labelled dimensions of each effect, after the draws."""
         return {}
+
+    def count_effects(self) -> int:
+        """The values that the effects have in one draw."""
+        return sum(math.prod(map(len, axes.values())) for axes in self.effect_axes().values())
 
     @abstractmethod
     def heading(self) -> Mapping[str, str]:

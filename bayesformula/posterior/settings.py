@@ -11,6 +11,9 @@ import numpy as np
 from bayesformula import limits
 from bayesformula.errors import LimitError, SpecificationError, check_array_size, listing
 
+NUTS_OVER_SHORT_STEPS = 3.5
+"""About how many times the gradients NUTS takes, where short steps would do."""
+
 _LEAST = {"chains": 1, "draws": 1, "warmup": 1, "thin": 1, "cores": 1, "seed": 0}
 _CELLS_OF_STATISTICS = 24
 # The arguments of ``pm.sample`` that a fit sets, or needs as they are.
@@ -22,7 +25,10 @@ _OURS = (
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
-    """The sampling arguments of ``fit``. None leaves the choice to the model."""
+    """The sampling arguments of ``fit``. None leaves the choice to the model.
+
+    In those that a fit used, no ``target_accept`` means that it took short steps and not NUTS.
+    """
 
     sample_prior: str | bool = "no"
     chains: int = 4
@@ -71,7 +77,7 @@ class Settings:
         if self.backend_options and self.backend != "pymc":
             raise SpecificationError('backend_options go to pm.sample: add backend="pymc".')
 
-    def filled(self, warmup: int, target_accept: float) -> Self:
+    def filled(self, warmup: int, target_accept: float | None = None) -> Self:
         """These settings, with a back end's choices where the user made none."""
         return replace(
             self,

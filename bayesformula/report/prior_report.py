@@ -196,11 +196,16 @@ def _computation(result: Result) -> Iterator[Block]:
         )
     else:
         thinned = "" if settings.thin == 1 else f", thinned by {settings.thin}"
+        if settings.target_accept:
+            sampler = "The No-U-Turn sampler"
+            tuning = f"a target acceptance rate of {settings.target_accept:g}"
+        else:
+            steps = draws.stats["n_steps"].mean() / (settings.thin or 1)
+            sampler, tuning = "Hamiltonian Monte Carlo", f"{steps:.3g} steps in each transition"
         yield Paragraph(
-            f"The No-U-Turn sampler ran {settings.chains} chain{'s' * (settings.chains > 1)} of "
-            f"{settings.draws:,} draws{thinned}, after {settings.warmup:,} of warm-up, with a "
-            f"target acceptance rate of {settings.target_accept:g} and seed {settings.seed}. "
-            f"{_diagnostics(result)}"
+            f"{sampler} ran {settings.chains} chain{'s' * (settings.chains > 1)} of "
+            f"{settings.draws:,} draws{thinned}, after {settings.warmup:,} of warm-up, with "
+            f"{tuning} and seed {settings.seed}. {_diagnostics(result)}"
         )
     for warning in (*result.cautions, *result.sampling_problems):
         yield Paragraph(f"Warning: {warning}")

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bayesformula.engine.nuts import Chains
+from bayesformula.engine.chains import Chains
 from bayesformula.posterior.sampling.mixing import allot, interleave
 
 
@@ -16,7 +16,7 @@ def test_each_chain_takes_each_runs_first_draws_in_order_and_in_their_share(
     runs = []
     for part, length in enumerate(counts.max(axis=0) + rng.integers(1, 4, parts)):
         labels = np.array([(part, *place) for place in np.ndindex(chains, length)], float)
-        runs.append(Chains(labels, {"n_steps": labels[:, 2]}))
+        runs.append(Chains.of(labels, {"n_steps": labels[:, 2]}))
 
     mixed = interleave(runs, counts, np.arange(parts), rng)
 

@@ -27,6 +27,7 @@ from bayesformula.inference.hypothesis.simulation import Posterior
 from bayesformula.inference.hypothesis.symmetry import asymmetry
 from bayesformula.inference.hypothesis.vocabulary import Vocabulary
 from bayesformula.posterior.result import Result
+from bayesformula.posterior.settings import NUTS_OVER_SHORT_STEPS
 from bayesformula.posterior.sampling.blas import one_blas_thread
 from bayesformula.priors.rows import as_arguments
 from bayesformula.syntax.hypothesis import parse
@@ -83,6 +84,7 @@ class _Weighing:
         self._budget = budget = Budget(request.effort * _LEAST_WORK, report=report)
         if (steps := result.draws.stats.get("n_steps")) is not None:
             budget.steps = max(float(steps.mean()) / (result.settings.thin or 1), 1.0)
+            budget.steps *= 1 if result.settings.target_accept else NUTS_OVER_SHORT_STEPS
         rng = np.random.default_rng(result.settings.seed if request.seed is None else request.seed)
         self._prior: Measure
         self._posterior: Measure | None = None

@@ -72,10 +72,10 @@ class Landscape:
     def whitened(self, mode: Mode) -> Program:
         """The posterior in coordinates that make it about standard normal near this mode.
 
-        The program reports ``kept``, and then the dense inputs.
+        The program reports the dense inputs, and then ``kept``.
         """
         tape = self.tape.whitened(mode.point, aligned(mode.root), self.spread[self.dense :])
-        return tape.program(keep=Slots.join([self.kept, self.tape.inputs[: self.dense]]))
+        return tape.program(keep=Slots.join([self.tape.inputs[: self.dense], self.kept]))
 
     def theta(self, points: Floats) -> Floats:
         return self.search.exact.values(points)[:, : len(self.joint.priors)]

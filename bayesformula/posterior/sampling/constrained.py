@@ -14,7 +14,7 @@ from functools import partial
 import numpy as np
 
 from bayesformula.arrays import Booleans
-from bayesformula.engine.nuts import Chains
+from bayesformula.engine.chains import Chains
 from bayesformula.errors import SamplingError
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.model import Likelihood
@@ -45,8 +45,7 @@ def sampler_for(
 
 
 def _inside(joint: JointPrior, chains: Chains, settings: Settings) -> Booleans:
-    theta = chains.kept[:, : len(joint.priors)]
-    return joint.model.admissible(joint.priors, theta).reshape(settings.chains, -1)
+    return joint.model.admissible(joint.priors, chains.kept).reshape(settings.chains, -1)
 
 
 def _sample_inside(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesformula.arrays import Floats, Integers
-from bayesformula.engine.nuts import Chains
+from bayesformula.engine.chains import Chains
 
 
 def allot(shares: Floats, chains: int, draws: int, rng: np.random.Generator) -> Integers:
@@ -33,4 +33,4 @@ def interleave(
     chosen = np.concatenate(rows)
     stats = {k: np.concatenate([run.stats[k] for run in runs])[chosen] for k in runs[0].stats}
     kept = np.vstack([run.kept for run in runs])[chosen]
-    return Chains(kept, stats | {"peak": peaks[np.concatenate(parts)]})
+    return Chains.of(kept, stats | {"peak": peaks[np.concatenate(parts)]})

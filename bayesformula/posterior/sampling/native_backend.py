@@ -11,6 +11,7 @@ from bayesformula.engine.cache import announcing
 from bayesformula.posterior.result import Draws, Result
 from bayesformula.posterior.sampling.conflict import conflicts
 from bayesformula.posterior.sampling.constrained import sampler_for
+from bayesformula.posterior.sampling.effects import effects_of
 from bayesformula.posterior.sampling.peak_notes import peak_notes
 from bayesformula.posterior.sampling.retry import more_careful
 from bayesformula.posterior.shrunk import likelihood_of
@@ -26,18 +27,19 @@ def with_posterior(
         if progress:
             print("Compiling, once for this kind of model ...", file=sys.stderr, flush=True)
 
-    joint, asked = result.joint, result.settings
+    joint, asked, width = result.joint, result.settings, result.model.count_effects()
     with announcing(announce):
         likelihood = likelihood_of(joint)
         for caution in likelihood.cautions:
             tell(caution)
-        used = asked.filled(likelihood.tuning.warmup, likelihood.tuning.target_accept)
+        used = asked.filled(likelihood.tuning.warmup)
         sampler, sample = sampler_for(joint, likelihood, used, progress=progress)
         while True:
             chains = sample(used)
-            theta, variates = np.hsplit(chains.kept, [len(joint.priors)])
-            theta = np.asfortranarray(theta)
-            effects = sampler.likelihood.effects(theta, variates, rng)
+            if chains.stats["depth"].any():
+                used = used.filled(likelihood.tuning.warmup, likelihood.tuning.target_accept)
+            theta = np.asfortranarray(chains.kept)
+            effects = effects_of(sampler.likelihood, width, theta, chains.variates, rng, used.cores)
             draws = replace(Draws.of(joint, used.chains, theta, effects), stats=chains.stats)
             patience = likelihood.tuning.patience / sampler.surplus
             again = more_careful(asked, used, draws, sampler.cells, patience)

@@ -15,7 +15,7 @@ from scipy.special import softmax
 
 from bayesformula import limits
 from bayesformula.arrays import Floats, Integers
-from bayesformula.engine.nuts import Chains
+from bayesformula.engine.chains import Chains
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.posterior import bridge
 from bayesformula.posterior.chains import sample

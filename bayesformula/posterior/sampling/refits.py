@@ -1,13 +1,12 @@
 """Running many fits on an executor, so that one failure loses none of the others."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import (
     BrokenExecutor,
     Executor,
     Future,
     ProcessPoolExecutor,
     ThreadPoolExecutor,
-    wait,
 )
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from bayesformula.cores import available_cores
-from bayesformula.engine.cancelling import Cancellation
+from bayesformula.engine.cancelling import Cancellation, as_they_end
 from bayesformula.engine.progress import ProgressBar
 from bayesformula.errors import SamplingError, SpecificationError, listing, warn
 
@@ -61,12 +60,11 @@ def run_all[T](
                 with suppress(BrokenExecutor):
                     for position in positions:
                         futures[pool.submit(cancellation.run, tasks[position])] = position
-                for future in _as_they_end(futures):
+                for future in as_they_end(futures, bar.show):
                     error = future.exception()
                     if not isinstance(error, BrokenExecutor):
                         outcomes[futures[future]] = _failure(error) if error else future.result()
                         bar.note(len(outcomes))
-                        bar.show()
             except BaseException:
                 for future in futures:
                     future.cancel()
@@ -100,14 +98,6 @@ def report_failures[K](outcomes: Mapping[K, object], noun: str) -> dict[K, str]:
             f"others are kept. The first: {first.reason}"
         )
     return {key: failure.reason for key, failure in failures.items()}
-
-
-def _as_they_end[T](futures: Iterable[Future[T]]) -> Iterator[Future[T]]:
-    """A wait with no timeout would sleep through a Ctrl-C that the system gave another thread."""
-    pending = set(futures)
-    while pending:
-        done, pending = wait(pending, timeout=0.2)
-        yield from done
 
 
 def _require_workers(pool: Executor) -> None:

@@ -86,12 +86,15 @@ def _with_posterior(
 
 
 def _check_size(model: Model, settings: Settings) -> None:
-    effects = (np.prod([len(a) for a in axes.values()]) for axes in model.effect_axes().values())
-    width = len(model.parameters) + int(sum(effects))
+    rows, remedy = settings.chains * settings.draws, "Lower draws= or chains=."
+    width, effects = len(model.parameters), model.count_effects()
+    if settings.backend == "native" and settings.sample_prior == "no":
+        what = f"{rows:,} draws of {effects:,} effects"
+        check_array_size(rows * effects, what, remedy, "EFFECT_BYTES", np.float32().itemsize)
+    else:
+        width += effects
     rows = settings.chains * max(settings.draws * (settings.thin or 1), settings.warmup or 0)
-    check_array_size(
-        rows * width, f"{rows:,} draws of {width:,} values", "Lower draws= or chains=."
-    )
+    check_array_size(rows * width, f"{rows:,} draws of {width:,} values", remedy)
 
 
 @cache

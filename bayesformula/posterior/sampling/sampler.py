@@ -1,4 +1,4 @@
-"""From a likelihood to chains: find the peaks, whiten around them, and run NUTS."""
+"""From a likelihood to chains: find the peaks, whiten around them, and sample."""
 
 from dataclasses import replace
 
@@ -6,8 +6,8 @@ import numpy as np
 
 from bayesformula.arrays import Floats
 from bayesformula.cores import available_cores
-from bayesformula.engine.nuts import Chains
-from bayesformula.posterior.chains import sample
+from bayesformula.engine.chains import Chains
+from bayesformula.posterior.chains import sample, sample_if_simple
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.model import Likelihood
 from bayesformula.posterior.peaks.effects import Peaks, with_effect_peaks
@@ -21,7 +21,7 @@ _MANY_CASES = 300
 
 
 class Sampler:
-    """Runs chains that keep theta and then the variates of ``likelihood``.
+    """Runs chains that keep theta, and apart from it the variates of ``likelihood``.
 
     Attributes
     ----------
@@ -45,31 +45,39 @@ class Sampler:
         self._parts = Parts(self._landscape, peaks, self._settings) if several else None
 
     def run(self, settings: Settings, *, progress: bool = False) -> Chains:
+        """Where the settings give no target acceptance, NUTS runs only if short steps fail."""
+        landscape = self._landscape
+        apart = len(landscape.kept) - len(landscape.joint.priors)
+        target_accept = settings.target_accept or self.likelihood.tuning.target_accept
+        for_nuts = replace(settings, target_accept=target_accept)
         if self._parts is not None:
-            return self._parts.sample(settings, progress=progress)
-        program = self._landscape.whitened(self._mode)
+            mixed = self._parts.sample(for_nuts, progress=progress)
+            return Chains.of(mixed.kept, mixed.stats, apart)
+        program = landscape.whitened(self._mode)
         # The variates that a fit discards are rows' scores, which are nearly normal. With few
         # cases the parameters are not, and split HMC's long steps diverge.
         splits = not self.likelihood.keeps_variates and self.likelihood.cases >= _MANY_CASES
-        chains = sample(program, settings, progress=progress, splits_normal=splits)
-        kept, dense = np.hsplit(chains.kept, [len(self._landscape.kept)])
+        chains = sample_if_simple(program, settings, apart=apart, progress=progress) or sample(
+            program, for_nuts, apart=apart, progress=progress, splits_normal=splits
+        )
+        dense, theta = np.hsplit(chains.kept, [landscape.dense])
         if not self._has_run and self.likelihood.keeps_variates:
             self._has_run = True
             # An effect may have one peak given theta's mode, and two given a typical theta.
-            typical = replace(self._mode, point=self._typical(kept, dense))
-            peaks = with_effect_peaks(self._landscape.search, [typical], self._rng)
+            typical = replace(self._mode, point=self._typical(dense, chains.variates))
+            peaks = with_effect_peaks(landscape.search, [typical], self._rng)
             self._split_effects = max(self._split_effects, peaks.split_effects)
-            is_covered = peaks.modes == [typical] or _cross_freely(kept, peaks)
+            is_covered = peaks.modes == [typical] or _cross_freely(chains.variates, peaks)
             if not is_covered and not self._split_effects:
                 self._adopt(peaks)
                 return self.run(settings, progress=progress)
-        return replace(chains, kept=kept)
+        return replace(chains, kept=theta)
 
-    def _typical(self, kept: Floats, dense: Floats) -> Floats:
+    def _typical(self, dense: Floats, variates: Floats) -> Floats:
         """The inputs at the draw whose dense ones are nearest their mean."""
         scores = (dense - dense.mean(axis=0)) / (dense.std(axis=0) + 1e-300)
         row, count = (scores**2).sum(axis=1).argmin(), len(self._mode.point) - dense.shape[1]
-        return np.append(dense[row], kept[row, kept.shape[1] - count :])
+        return np.append(dense[row], variates[row, variates.shape[1] - count :])
 
     @property
     def surplus(self) -> float:
@@ -103,9 +111,9 @@ class Sampler:
         return tuple(found)
 
 
-def _cross_freely(kept: Floats, peaks: Peaks) -> bool:
+def _cross_freely(variates: Floats, peaks: Peaks) -> bool:
     """Whether some effects have two peaks, and the chains often pass between those of each."""
     from_end = np.array(peaks.watched, np.int64) - len(peaks.modes[0].point)
     middles = np.mean([mode.point[from_end] for mode in peaks.modes], axis=0)
-    rates = np.diff(kept[:, from_end] > middles, axis=0).mean(axis=0)
+    rates = np.diff(variates[:, from_end] > middles, axis=0).mean(axis=0)
     return bool(len(rates) and rates.min() >= _LEAST_CROSSING)

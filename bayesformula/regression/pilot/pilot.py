@@ -28,7 +28,7 @@ from bayesformula.regression.pilot.elimination import (
 from bayesformula.regression.pilot.guesses import effects_at, guess, is_spread
 from bayesformula.regression.pilot.noise import Noise, spreads
 from bayesformula.regression.pilot.normal_priors import Beliefs
-from bayesformula.regression.pilot.variances import update_sds
+from bayesformula.regression.pilot.variances import probes, update_sds
 from bayesformula.regression.structure import Free, Structure
 
 _MOST_STEPS = 30
@@ -56,6 +56,7 @@ class _Step(NamedTuple):
     gain: float
     root: Floats
     loadings: Floats
+    probed: Floats
     information: Matrix
     coupling: Floats
 
@@ -97,6 +98,8 @@ class Pilot:
         designs = enumerate(map(groupings.design, predictors) if groupings.size else ())
         self._designs = {k: design for k, design in designs if design.nnz}
         self._transposed = {k: design.T.tocsr() for k, design in self._designs.items()}
+
+        self._probes = probes(groupings)
 
         bases, self._axes = [], []
         parts = zip(self._places, self._columns, self._guesses.units, strict=True)
@@ -180,7 +183,13 @@ class Pilot:
             point, covariance = state.point, np.zeros((len(signs), *signs.shape))
             if self._groupings.size:
                 point, covariance, change = update_sds(
-                    self._groupings, beliefs, point, state.effects, step.information, step.loadings
+                    self._groupings,
+                    beliefs,
+                    point,
+                    state.effects,
+                    step.information,
+                    step.loadings,
+                    step.probed,
                 )
             if self._structure.has_weights:
                 roots = np.split(step.root, np.cumsum([axes.shape[1] for axes in self._axes]))
@@ -308,16 +317,19 @@ class Pilot:
         gradient -= (pull * (state.point - beliefs.centre)[moving]) @ self._basis
 
         information, solved, gain = None, np.zeros((0, len(moving) + 1)), 0.0
+        probed = np.zeros(size)
         if size:
             information, sds = self._information(curvature.rows), self._sds(state)
             scores = sum(z @ slopes.rows[k] for k, z in self._transposed.items())
             scores -= state.effects / sds**2
-            first, right = self._groupings.all[0], np.column_stack([coupling, scores])
+            first, right = self._groupings.all[0], np.column_stack([coupling, scores, self._probes])
             if first.overlaps:
                 solved = solve_with_prior(information, sds, right)
             else:
                 theta = beliefs.theta(state.point)[0]
                 solved = Elimination.of(information, first, theta).solve(sds, right)
+            solved, answers = np.hsplit(solved, [len(moving) + 1])
+            probed = (self._probes * answers).sum(axis=1)
             matrix -= coupling.T @ solved[:, :-1]
             gradient -= coupling.T @ solved[:, -1]
             gain = float(scores @ solved[:, -1]) / 2
@@ -330,6 +342,7 @@ class Pilot:
             gain=float(gain + gradient @ along / 2),
             root=root,
             loadings=solved[:, :-1] @ root,
+            probed=probed,
             information=information,
             coupling=coupling,
         )

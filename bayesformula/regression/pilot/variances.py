@@ -10,6 +10,17 @@ from bayesformula.regression.pilot.elimination import Matrix, level_blocks, posi
 from bayesformula.regression.pilot.normal_priors import Beliefs
 
 
+def probes(groupings: Groupings) -> Floats:
+    """Random signs on each column of effects after the first grouping's, and zeros elsewhere.
+
+    ``signs * (covariance @ signs)`` estimates their variances (Hutchinson 1989). A level's own
+    information would understate them, by taking the other groupings' effects as known.
+    """
+    later = groupings.sds[groupings.all[0].size :] if groupings.all else groupings.sds
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(later), 1))
+    return np.pad(signs * (later[:, None] == np.unique(later)), [(groupings.size - len(later), 0), (0, 0)])
+
+
 def update_sds(
     groupings: Groupings,
     beliefs: Beliefs,
@@ -17,6 +28,7 @@ def update_sds(
     effects: Floats,
     information: Matrix,
     loadings: Floats,
+    probed: Floats,
 ) -> tuple[Floats, Floats, float]:
     """The point with new SDs, the predictors' covariance by row, and the largest change."""
     theta, pull = beliefs.theta(point)[0], beliefs.precision_at(point)
@@ -30,9 +42,10 @@ def update_sds(
             (index, one), (_, other) = map(grouping.blocks[0].entries, (first, second))
             by_member = covariance[:, a, b][index] * one * other
             in_rows[place[first.dpar], place[second.dpar]] += by_member.sum(axis=0)
-        errors = np.einsum("jaa->aj", covariance)
-        errors = errors + (loadings[grouping.span] ** 2).sum(axis=1).reshape(shape)
-        unexplained = np.minimum(errors.mean(axis=1) / sds**2, 1)
+        errors = np.einsum("jaa->aj", covariance).mean(axis=1)
+        errors = np.fmax(errors, probed[grouping.span].reshape(shape).mean(axis=1))
+        errors += (loadings[grouping.span] ** 2).sum(axis=1).reshape(shape).mean(axis=1)
+        unexplained = np.minimum(errors / sds**2, 1)
         determined = grouping.n_levels * (1 - unexplained)
         squares = (effects[grouping.span].reshape(shape) ** 2).sum(axis=1)
         # MacKay's update, with one imagined level more so that an SD stays clear of zero.
