@@ -26,7 +26,7 @@ with tempfile.TemporaryDirectory() as folder:
     parts = [
         f"Measured on {date.today()} with {CORES} cores of an {processor.strip(' \t:')}, under "
         f"Python {platform.python_version()}, {', '.join(f'{n} {version(n)}' for n in tools)}, "
-        f"{harness.r_versions or 'and without brms and Stan, which were not found'}."
+        f"{harness.r_versions or 'and without the peers in R, which were not found'}."
     ]
     for section in chosen or SECTIONS:
         for part in SECTIONS[section](harness):

@@ -27,8 +27,6 @@ class Case:
         The options of a latent model, whose peers are plain PyMC and a Stan program.
     bambi
         Its formula and family, where they differ from ours.
-    target
-        The ratio of effective samples per second to reach.
     effect, hypothesis
         What ``conditional_effects`` and ``hypothesis`` are asked.
     """
@@ -40,7 +38,6 @@ class Case:
     sem: dict[str, Any] | None = None
     defaults: str | None = None
     bambi: tuple[str, str] | None = None
-    target: float = 10
     peers: tuple[str, ...] = ("bambi", "brms")
     effect: str = ""
     hypothesis: str = ""
@@ -255,7 +252,6 @@ CASES = {
         formula=HOLZINGER,
         sem={"std_lv": "total", "minor_factors": "normal"},
         defaults="minorbsem",
-        target=5,
         peers=("stan",),
     ),
     "sixty": factors(10, 6, 1000),
@@ -272,4 +268,3 @@ CALLS = (
         hypothesis="treated < 0; treated = 0",
     ),
 )
-LARGE = crossed(200_000, 200, 2000)

@@ -19,13 +19,13 @@ from benchmarks.with_ours import arguments
 ROOT = Path(__file__).parents[1]
 CORES = len(os.sched_getaffinity(0))
 PATIENCE = 600
-IN_R = ("brms", "stan")
+IN_R = ("brms", "stan", "estimate")
 
 type Measured = dict[str, Any]
 
 
 class Harness:
-    """Runs jobs in ``folder``. R's are skipped unless an ``Rscript`` has brms and Stan."""
+    """Runs jobs in ``folder``. R's are skipped unless an ``Rscript`` has every peer."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -87,12 +87,13 @@ class Harness:
 
 
 def _r_versions() -> str:
-    """brms and CmdStan with their versions, or nothing if either cannot be loaded."""
+    """R's peers with their versions, or nothing if any cannot be loaded."""
     if not shutil.which("Rscript"):
         return ""
     probe = (
-        "invisible(loadNamespace('rstan')); "
-        "cat(sprintf('brms %s, CmdStan %s', packageVersion('brms'), cmdstanr::cmdstan_version()))"
+        "invisible(loadNamespace('rstan')); names <- c('brms', 'lme4', 'ordinal', 'lavaan'); "
+        "versions <- sapply(names, function(name) format(packageVersion(name))); "
+        "cat(toString(paste(c(names, 'CmdStan'), c(versions, cmdstanr::cmdstan_version()))))"
     )
     command = ["Rscript", "-e", probe]
     return subprocess.run(command, capture_output=True, text=True, check=False).stdout

@@ -6,13 +6,35 @@ from dataclasses import replace
 from math import nan
 
 from benchmarks import cases
-from benchmarks.cases import CALLS, CASES, LARGE, Case
+from benchmarks.cases import CALLS, CASES, Case
 from benchmarks.harness import IN_R, ROOT, Harness, Measured
-from benchmarks.verdicts import against, agrees, table
+from benchmarks.large_cases import ESTIMATED, FAMILIES, grouped, wide
+from benchmarks.verdicts import against, agrees, table, widest_gap
 
 _NAMES = {"ours": "bayesformula", "bambi": "bambi", "pymc": "PyMC", "brms": "brms", "stan": "Stan"}
 # Below this, the allocator's own behaviour decides a ratio.
 _LEAST_MEGABYTES = 5
+# A call this quick has no target.
+_FAST_ENOUGH = 0.05
+
+
+def estimates(harness: Harness) -> Iterator[str]:
+    rows = []
+    for case in ESTIMATED.values():
+        job = harness.job(case)
+        ours, estimate = (harness.run(t, "fits", job, refits=3) for t in ("ours", "estimate"))
+        plain = harness.run("ours", "plain", job)
+        verdict = against(ours["seconds"] / estimate.get("seconds", nan), 1, at_most=True)
+        if ours["least_ess"] <= 1000 or not agrees(case.formula, {"ours": ours, "nuts": plain}):
+            verdict = "**not converged**"
+        peer = estimate.get("stopped") or "{package} {seconds:.2f}".format(**estimate)
+        gaps = (_slashed([widest_gap(ours, other)], ".2f") for other in (plain, estimate))
+        checks = f"{ours['least_ess']:.0f}, {ours['rhat']:.3f}"
+        rows.append([case.title, f"{ours['seconds']:.2f}", peer, verdict, checks, *gaps])
+    yield "## Beside a point estimate"
+    yield "Seconds. A gap is the largest distance of our means from the other's, in its SDs."
+    header = ["Model", "bayesformula", "Maximum likelihood", "Ratio", "Least ESS, R-hat"]
+    yield table([*header, "Gap to NUTS", "Gap to the estimate"], rows)
 
 
 def fits(harness: Harness) -> Iterator[str]:
@@ -33,13 +55,13 @@ def fits(harness: Harness) -> Iterator[str]:
             "".join(f"{_NAMES[t]} {_speed(warm[t])}" for t in case.peers if (t in IN_R) == is_r)
             for is_r in (False, True)
         )
-        verdict = against(ratio, case.target) if counts else "posteriors differ"
+        verdict = against(ratio, 20) if counts else "posteriors differ"
         speed.append([case.title, _speed(warm["ours"]), python, in_r, verdict])
         start.append([case.title, *_new_script(cold, warm)])
     yield "## A further fit"
     yield "Seconds and effective samples."
     yield table(["Model", "bayesformula", "Python peer", "On Stan", "ESS/s over the best"], speed)
-    yield f"Geometric mean: {against(statistics.geometric_mean(ratios), 20)}."
+    yield f"Geometric mean: {against(statistics.geometric_mean(ratios), 100)}."
     yield "## A new script"
     yield "Seconds from import to summary, and peak memory: bayesformula / bambi / brms or Stan."
     header = ["Model", "Warm cache", "Over bambi", "Empty cache", "Over bambi", "Over brms or Stan"]
@@ -72,6 +94,8 @@ def calls(harness: Harness) -> Iterator[str]:
             seconds = [run.get("calls", {}).get(call, nan) for run in runs.values()]
             best = min((each for each in seconds[1:] if each == each), default=nan)
             verdict = against(best / seconds[0], 10 if call.startswith("prior predictive") else 2)
+            if seconds[0] < _FAST_ENOUGH:
+                verdict = _slashed([best / seconds[0]], ".1f") + "x" * (best == best)
             cells = [_slashed([1000 * each], ",.1f") for each in seconds]
             rows.append([call, *cells, verdict if counts else "posteriors differ"])
         memory = [_slashed([run.get("megabytes", nan)], ",.0f") for run in runs.values()]
@@ -86,6 +110,13 @@ def growth(harness: Harness) -> Iterator[str]:
         return replace(case, formula="RT_log ~ word * distance + (word | Subject)", family=family)
 
     pairs = {
+        **{
+            f"Rows and groups, `{family}`, from 8,000 in 500": [
+                (grouped(family, 16 * n, n), 1000) for n in (500, 5000)
+            ]
+            for family in FAMILIES
+        },
+        "Predictors, `bernoulli`, 10,000 rows, from 20": [(wide(n), 1000) for n in (20, 200)],
         "Rows, Gaussian with slopes by subject": [
             (by_subject(n, 50), 1000) for n in (10**4, 10**5)
         ],
@@ -182,21 +213,17 @@ def singles(harness: Harness) -> Iterator[str]:
     yield table(["What", "Figures", "Ratio"], rows)
 
 
-def large(harness: Harness) -> Iterator[str]:
-    job = harness.job(LARGE)
-    runs = {
-        t: harness.run(t, "fits", job, refits=0, afterwards=True) for t in ("ours", *LARGE.peers)
-    }
-    ours = runs["ours"]
-    yield "## A large crossed model"
-    yield f"{LARGE.title}, from an empty cache."
-    yield table(["Tool", "Seconds and ESS"], [[_NAMES[t], _speed(r)] for t, r in runs.items()])
-    yield (
-        f"Ours has R-hat at most {ours['rhat']:.3f} and {ours['divergences']} divergences. It "
-        f"peaks at {ours['fit_megabytes']:.0f} MB. `loo()` takes {ours['loo_seconds']:.0f} s and "
-        f"100 predictive draws {ours['predict_seconds']:.1f} s, after which the peak is "
-        f"{ours['megabytes']:.0f} MB."
-    )
+def million(harness: Harness) -> Iterator[str]:
+    rows = []
+    for family in ("gaussian", "bernoulli"):
+        run = harness.run("ours", "once", harness.job(case := grouped(family, 10**6, 10**5)))
+        verdict = against(run["megabytes"] * 2**20 / 4e9, 1, at_most=True)
+        checks = f"{run['least_ess']:.0f}, {run['rhat']:.3f}"
+        rows.append(
+            [case.title, f"{run['seconds']:.0f}", checks, f"{run['megabytes']:.0f}", verdict]
+        )
+    yield "## A million rows"
+    yield table(["Model", "Seconds", "Least ESS, R-hat", "Peak MB", "Of 4 GB"], rows)
 
 
 def _speed(run: Measured) -> str:
@@ -208,5 +235,5 @@ def _slashed(values: list[float], form: str) -> str:
 
 
 SECTIONS: dict[str, Callable[[Harness], Iterator[str]]] = {
-    section.__name__: section for section in (fits, calls, growth, singles, large)
+    section.__name__: section for section in (estimates, fits, growth, million, calls, singles)
 }

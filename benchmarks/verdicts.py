@@ -1,5 +1,7 @@
 """Whether a run counts and whether it meets its target, as cells of a table."""
 
+from math import nan
+
 from tabulate import tabulate
 
 from benchmarks.harness import Measured
@@ -12,7 +14,7 @@ def agrees(formula: str, runs: dict[str, Measured]) -> bool:
     """
     ours = runs["ours"]
     finished = {tool: run for tool, run in runs.items() if "summary" in run}
-    if not (peer := finished.get("brms") or finished.get("stan")):
+    if not (peer := finished.get("brms") or finished.get("stan") or finished.get("nuts")):
         theirs = finished.get("bambi", {}).get("summary", {})
         shared = ours["summary"].keys() & theirs.keys()
         return all(abs(ours["summary"][n][0] - theirs[n][0]) < 0.3 * theirs[n][1] for n in shared)
@@ -27,6 +29,13 @@ def agrees(formula: str, runs: dict[str, Measured]) -> bool:
         if abs(sd / their_sd - 1) > 0.15 + 2**0.5 * error:
             return False
     return ours["rhat"] < 1.01
+
+
+def widest_gap(ours: Measured, other: Measured) -> float:
+    """The largest distance between our means and those that the other has, in its SDs."""
+    theirs = other.get("summary", {})
+    gaps = (abs(ours["summary"][name][0] - mean) / sd for name, (mean, sd) in theirs.items() if sd)
+    return max(gaps, default=nan)
 
 
 def _stan_names(syntax: str, ours: list[str]) -> dict[str, str]:

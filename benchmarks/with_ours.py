@@ -36,11 +36,11 @@ def _ess(fit: bf.Fit) -> float:
 
 
 def _described(fit: bf.Fit) -> Job:
-    frame = fit.summary().to_frame()
+    frame = fit.summary().to_frame().query("sd > 1e-9")
     return {
         "summary": {name: (row["mean"], row["sd"]) for name, row in frame.iterrows()},
         "rhat": frame["rhat"].max(),
-        "divergences": int(fit.idata.sample_stats["diverging"].sum()),
+        "least_ess": frame[["ess_bulk", "ess_tail"]].min(axis=None),
     }
 
 
@@ -58,12 +58,21 @@ def fits(job: Job, elapsed: Callable[[], float]) -> Job:
     for seed in range(1, job["refits"] + 1):
         seconds, fit = timed(lambda seed=seed: _fit(given, seed))
         runs.append((seconds, _ess(fit)))
-    result = {"first": first, **_described(fit), **median_run(runs or [(seconds, _ess(fit))])}
-    if job.get("afterwards"):
-        result["fit_megabytes"] = peak_megabytes()
-        result["loo_seconds"] = timed(fit.loo)[0]
-        result["predict_seconds"] = timed(lambda: fit.posterior_predict(ndraws=100))[0]
-    return result
+    divergences = int(fit.idata.sample_stats["diverging"].sum())
+    typical = median_run(runs or [(seconds, _ess(fit))])
+    return {"first": first, "divergences": divergences, **_described(fit), **typical}
+
+
+def plain(job: Job, elapsed: Callable[[], float]) -> Job:
+    """NUTS, which a target acceptance asks for."""
+    fit = _fit(arguments(job), 10, target_accept=0.8)
+    return {**_described(fit), "ess": _ess(fit)}
+
+
+def once(job: Job, elapsed: Callable[[], float]) -> Job:
+    given = arguments(job)
+    seconds, fit = timed(lambda: _fit(given, 1))
+    return {"seconds": seconds, **_described(fit)}
 
 
 def many(job: Job, elapsed: Callable[[], float]) -> Job:

@@ -26,6 +26,15 @@ def gather(backward: int, work: Pointer, table: Pointer) -> float:
     return 0.0
 
 
+@Kernel
+def clear(backward: int, work: Pointer, table: Pointer) -> float:
+    """Zero the adjoints of slots that are about to be used again."""
+    _, dy = variable(work, table, 0)
+    for i in range(0 if backward else len(dy)):
+        dy[i] = 0.0
+    return 0.0
+
+
 def packed(rows: Integers, places: Integers, weights: Floats) -> tuple[Integers, Floats]:
     """The cells of a sparse matrix, as ``sparse_product`` reads them.
 

@@ -3,6 +3,7 @@
 import copy
 import ctypes
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -37,10 +38,13 @@ type Entry = range | np.ndarray[Any, Any]
 
 
 class Stage(NamedTuple):
+    """A run of stages that share a ``piece`` goes backward at once, and frees its slots."""
+
     address: int
     arguments: tuple[Entry, ...]
     outputs: range
     cells: int = 0
+    piece: int | None = None
 
 
 class Program:
@@ -57,16 +61,17 @@ class Program:
     ) -> None:
         self.n_inputs, self.n_kept = len(inputs), len(kept)
         tables = [table_of(size, (*stage.arguments, stage.outputs)) for stage in stages]
+        order = _passes(stages)
         calls = np.array(
-            [(stage.address, t.ctypes.data) for stage, t in zip(stages, tables, strict=True)],
+            [(stages[k].address, tables[k].ctypes.data, backward) for k, backward in order],
             np.int64,
-        ).reshape(-1, 2)
+        ).reshape(-1, 3)
+        is_kept = np.zeros(size, bool)
+        is_kept[kept] = True
         writers = [
-            k
-            for k, stage in enumerate(stages)
-            if ((stage.outputs.start <= kept) & (kept < stage.outputs.stop)).any()
+            k for k, s in enumerate(stages) if is_kept[s.outputs.start : s.outputs.stop].any()
         ]
-        needed = calls[: max(writers, default=-1) + 1]
+        needed = calls[calls[:, 2] == 0][: max(writers, default=-1) + 1]
         entries = (calls, np.array([constant]), needed, kept, inputs, np.empty(0))
         self.table = table_of(size, entries)
         # The tables hold bare addresses, so their arrays must stay alive.
@@ -120,6 +125,19 @@ class Program:
 _BATCH_TYPE = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 9)
 
 
+def _passes(stages: Sequence[Stage]) -> list[tuple[int, bool]]:
+    """Each stage's two calls in the order that they run, with whether each is the backward one."""
+    order, last = [], []
+    for piece, members in groupby(range(len(stages)), lambda k: stages[k].piece):
+        run = list(members)
+        order += [(k, False) for k in run]
+        if piece is None:
+            last += run
+        else:
+            order += [(k, True) for k in reversed(run)]
+    return order + [(k, True) for k in reversed(last)]
+
+
 def table_of(size: int, entries: Sequence[Entry]) -> Integers:
     """The arguments as a kernel reads them. The caller must keep the arrays alive."""
     table = [size]
@@ -142,14 +160,14 @@ def _density(n: int, point: Pointer, gradient: Pointer, result: Pointer, table: 
         work[i] = 0.0
     result[0] = -np.inf
     total = floats(table, 1)[0]
-    for k in range(0, len(calls), 2):
-        total += _call_stage(calls[k], (0, work.ctypes.data, calls[k + 1]))
+    for k in range(0, len(calls), 3):
+        if not calls[k + 2]:
+            total += _call_stage(calls[k], (0, work.ctypes.data, calls[k + 1]))
+        elif n > 0:
+            _call_stage(calls[k], (1, work.ctypes.data, calls[k + 1]))
         # Numba tests finiteness by x - x == 0, which reassociation folds to true.
         if not abs(total) < np.inf:
             return _ZERO_DENSITY
-    if n > 0:
-        for k in range(len(calls) - 2, -1, -2):
-            _call_stage(calls[k], (1, work.ctypes.data, calls[k + 1]))
     for i in range(n):
         gradient[i] = work[size + table[_FIRST_INPUT] + i]
         if not abs(gradient[i]) < np.inf:
@@ -167,7 +185,7 @@ def _values(n: int, n_kept: int, point: Pointer, results: Pointer, table: Pointe
     for i in range(np.uint64(table[0]), np.uint64(2 * table[0])):
         work[i] = 0.0
     total = 0.0
-    for k in range(0, len(calls), 2):
+    for k in range(0, len(calls), 3):
         if total > -np.inf:
             total += _call_stage(calls[k], (0, work.ctypes.data, calls[k + 1]))
     for i in range(n_kept):

@@ -117,6 +117,26 @@ class Tape:
             self._recorded[key] = record()
         return self._recorded[key]
 
+    def add_in_pieces(self, records: Iterable[Callable[["Tape"], None]]) -> None:
+        """Add terms whose slots nothing else reads, and which can therefore share them.
+
+        Each piece runs forward and backward while its values are still in the processor's cache.
+        """
+        first = self._size
+        for record in records:
+            own = copy.copy(self)
+            own._size, own._stages, own._recorded = first, [], dict(self._recorded)
+            record(own)
+            used = range(first, own._size)
+            stages = [Stage(linear.clear.address, (), used, len(used)), *own._stages]
+            self._stages += [stage._replace(piece=len(self._stages)) for stage in stages]
+            self._size, self._constant = max(self._size, own._size), own._constant
+
+    def together(self, slots: Slots) -> Slots:
+        """The same values in consecutive places, which each stage that reads them would copy to."""
+        run = self._run(slots)
+        return Slots(np.arange(run.start, run.stop))
+
     def through(self, change: Callable[["Tape", Slots], Slots]) -> "Tape":
         """A copy in new inputs, from which ``change`` makes the old. Every slot stays valid."""
         tape = copy.copy(self)

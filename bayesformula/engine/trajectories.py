@@ -19,9 +19,8 @@ from bayesformula.engine.elementary import log
 from bayesformula.engine.kernel import LONGS, Kernel, Pointer, floats
 from bayesformula.engine.program import Program, call_density, table_of
 
-# A quarter turn gives an independent draw. A little more makes means more precise still, and
-# varying it stops any coordinate from always returning to its start.
-_ANGLES = 1.55, 2.15
+# Varying the angle by this share stops any coordinate from always returning to its start.
+_JITTER = 0.16
 # The skew's parabola straightens this many SDs out, so that a skew below the limit is one-to-one.
 _BEND, _MOST_SKEW = 6.0, 0.06
 
@@ -98,12 +97,14 @@ class Walker:
         """Go on from the inputs ``point``, in other coordinates."""
         self._warp, self._position = np.array(warp), warp.inverse(point)
 
-    def advance(self, count: int, steps: int) -> Transitions:
+    def advance(self, count: int, steps: int, angle: float) -> Transitions:
         momenta = self._rng.standard_normal((count, len(self._position)))
-        lengths = self._rng.uniform(*_ANGLES, count) / steps
+        lengths = angle / steps * self._rng.uniform(1 - _JITTER, 1 + _JITTER, count)
         allowed, gradients = self._rng.standard_exponential(count), np.empty_like(momenta)
         record = np.empty((4, count))
-        table = table_of(0, (self._position, self._warp, momenta, gradients, lengths, allowed, record))
+        table = table_of(
+            0, (self._position, self._warp, momenta, gradients, lengths, allowed, record)
+        )
         self._kernel(self._function, self._program.table.ctypes.data, steps, table.ctypes.data)
         errors, accepted, energy, logp = record
         return Transitions(momenta, gradients, errors, accepted, lengths, energy, logp)

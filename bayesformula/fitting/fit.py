@@ -100,10 +100,11 @@ class Fit(
             Give the prior draws of a fit made with ``sample_prior="yes"``. They leave out whatever
             depends on a flat prior.
         """
-        frame = draws_frame(self._result, self._result.requested_draws(prior))
+        draws = self._result.requested_draws(prior)
         if variables is None:
-            return frame
-        return frame[(matching_names if regex else requested_names)(variables, list(frame.columns))]
+            return draws_frame(self._result, draws)
+        choose = matching_names if regex else requested_names
+        return draws_frame(self._result, draws, lambda known: choose(variables, known))
 
     @cached_property
     def idata(self) -> "xr.DataTree":

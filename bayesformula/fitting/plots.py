@@ -77,11 +77,12 @@ class PlotMethods(PredictionMethods):
             )
         if total:
             raise SpecificationError("total=True needs group=, the name of a grouping factor.")
-        draws, labels = draws_frame(result, result.draws), coefficients(result.model)
+        labels = coefficients(result.model)
         if parameters is None and not labels:
             raise SpecificationError("This model has no coefficients. Name some parameters.")
-        names = requested_names(labels if parameters is None else parameters, list(draws.columns))
-        return plot_forest(draws[names].rename(columns=labels), source=source, prob=prob, ax=ax)
+        wanted = labels if parameters is None else parameters
+        draws = draws_frame(result, result.draws, lambda known: requested_names(wanted, known))
+        return plot_forest(draws.rename(columns=labels), source=source, prob=prob, ax=ax)
 
     def _sorted_levels(self, group: str, parameters: Any, total: bool) -> pd.DataFrame:
         """Draws of a factor's varying coefficients, with the largest of the first on top."""

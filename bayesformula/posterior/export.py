@@ -1,6 +1,6 @@
 """A result's draws as a data frame and as ArviZ's groups."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from bayesformula.errors import check_array_size
 from bayesformula.posterior.model import Axes
 from bayesformula.posterior.names import variable_name
 from bayesformula.posterior.result import Draws, Result
@@ -23,17 +24,22 @@ class Group(NamedTuple):
     axes: dict[str, NDArray[Any]]
 
 
-def draws_frame(result: Result, draws: Draws) -> pd.DataFrame:
-    """A row for each draw and a column for each scalar, effects included."""
-    axes = result.model.effect_axes()
-    names, columns = list(draws.scalars), [np.stack(list(draws.scalars.values()), axis=1)]
+def draws_frame(
+    result: Result, draws: Draws, choose: Callable[[list[str]], list[str]] = list
+) -> pd.DataFrame:
+    """A row for each draw and a column for each scalar, effects included, or those chosen."""
+    axes, columns = result.model.effect_axes(), dict(draws.scalars)
     for name, values in draws.effects.items():
         # Shrunk cross-loadings are effects that the model also reports one by one.
         if all(label in draws.scalars for labels in axes[name].values() for label in labels):
             continue
-        names += (f"{name}[{','.join(map(str, cell))}]" for cell in product(*axes[name].values()))
-        columns.append(values.reshape(len(draws), -1))
-    return pd.DataFrame(np.hstack(columns), columns=names, copy=False)
+        names = (f"{name}[{','.join(map(str, cell))}]" for cell in product(*axes[name].values()))
+        columns.update(zip(names, values.reshape(len(draws), -1).T, strict=True))
+    chosen = choose(list(columns))
+    check_array_size(
+        len(chosen) * len(draws), f"The draws of {len(chosen):,} values", "Name fewer."
+    )
+    return pd.DataFrame(np.array([columns[name] for name in chosen]).T, columns=chosen, copy=False)
 
 
 def groups(result: Result) -> dict[str, Group]:

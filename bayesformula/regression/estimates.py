@@ -14,6 +14,8 @@ from bayesformula.regression.model import RegressionModel
 from bayesformula.regression.naming import coefficient_names
 from bayesformula.robust import quantiles, scaled_mad
 
+_BLOCK_CELLS = 1_000_000
+
 
 class Estimates(NamedTuple):
     """Draws of some quantities, a row each."""
@@ -22,14 +24,17 @@ class Estimates(NamedTuple):
     draws: Floats
 
     def summary(self, prob: float, *, robust: bool) -> pd.DataFrame:
-        lower, median, upper = quantiles(self.draws.T, central_levels(prob))
-        if robust:
-            centre = median
-            error = scaled_mad(self.draws, median)
-        else:
-            centre, error = self.draws.mean(axis=1), self.draws.std(axis=1, ddof=1)
-        columns = {"estimate": centre, "error": error, "lower": lower, "upper": upper}
-        return pd.DataFrame(columns, index=self.labels)
+        """A block at a time, since sorting the draws of many groups would take several copies."""
+        levels, parts = central_levels(prob), []
+        for block in np.array_split(self.draws, 1 + self.draws.size // _BLOCK_CELLS):
+            draws = np.asarray(block, float)
+            lower, median, upper = quantiles(draws.T, levels)
+            if robust:
+                centre, error = median, scaled_mad(draws, median)
+            else:
+                centre, error = draws.mean(axis=1), draws.std(axis=1, ddof=1)
+            parts.append(np.column_stack([centre, error, lower, upper]))
+        return pd.DataFrame(np.vstack(parts), self.labels, ["estimate", "error", "lower", "upper"])
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.draws.T, columns=self.labels)

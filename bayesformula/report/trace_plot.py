@@ -51,11 +51,8 @@ def plot_draws(result: Result, parameters: str | Iterable[str] | None) -> Figure
 
 def _draws_by_name(result: Result, parameters: str | Iterable[str] | None) -> dict[str, Floats]:
     if parameters is not None:
-        frame = draws_frame(result, result.draws)
-        return {
-            name: frame[name].to_numpy()
-            for name in requested_names(parameters, list(frame.columns))
-        }
+        frame = draws_frame(result, result.draws, lambda known: requested_names(parameters, known))
+        return {name: frame[name].to_numpy() for name in frame.columns}
     scalars = result.draws.scalars
     listed = in_reading_order(result.model)
     varying = {name: scalars[name] for name in listed if (scalars[name] != scalars[name][0]).any()}

@@ -7,13 +7,13 @@ import sys
 import pytest
 
 INTERRUPTED = """
-import multiprocessing, signal, threading, time
+import functools, multiprocessing, signal, threading, time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 import bayesformula as bf
-from bayesformula.engine import nuts
+from bayesformula.engine import nuts, short_steps
 
-def announced(*args, sample=nuts.sample, **options):
+def announced(sample, *args, **options):
     Path("begun").touch()
     return sample(*args, **options)
 
@@ -24,7 +24,8 @@ def interrupt():
     time.sleep(0.3)
     signal.raise_signal(signal.SIGINT)
 
-nuts.sample = announced
+for sampler in (nuts, short_steps):
+    sampler.sample = functools.partial(announced, sampler.sample)
 if __name__ == "__main__":
     rows = bf.datasets.load("sleepstudy").sample(20_000, replace=True, random_state=1)
     rows["Reaction"] += range(len(rows))

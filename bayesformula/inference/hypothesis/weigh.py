@@ -27,8 +27,8 @@ from bayesformula.inference.hypothesis.simulation import Posterior
 from bayesformula.inference.hypothesis.symmetry import asymmetry
 from bayesformula.inference.hypothesis.vocabulary import Vocabulary
 from bayesformula.posterior.result import Result
-from bayesformula.posterior.settings import NUTS_OVER_SHORT_STEPS
 from bayesformula.posterior.sampling.blas import one_blas_thread
+from bayesformula.posterior.settings import NUTS_OVER_SHORT_STEPS
 from bayesformula.priors.rows import as_arguments
 from bayesformula.syntax.hypothesis import parse
 

@@ -149,5 +149,6 @@ def _load_common_stages() -> None:
     for distribution in COMMON:
         roles = (Role.VARYING, Role.DATA, *[Role.DATA] * len(distribution.parameters))
         Loop.of(weighted_density(distribution.name), roles, True)
-    for kernel in (*bounds.KERNELS, *correlation.KERNELS, *traced.KERNELS, linear.gather):
+    kernels = (*bounds.KERNELS, *correlation.KERNELS, *traced.KERNELS, linear.gather, linear.clear)
+    for kernel in kernels:
         _ = kernel.address

@@ -20,7 +20,7 @@ from bayesformula.priors.resolved import Prior
 from bayesformula.regression.checks.propriety import Propriety
 from bayesformula.regression.columns import centred, positions
 from bayesformula.regression.groupings import Grouping
-from bayesformula.regression.likelihood.rowwise import RowwiseLikelihood, row_density
+from bayesformula.regression.likelihood.rowwise import RowwiseLikelihood, predictors_of, row_density
 from bayesformula.regression.likelihood.series_density import SeriesDensity, totals
 from bayesformula.regression.pilot.derivatives import Density
 from bayesformula.regression.pilot.pilot import Pilot
@@ -99,7 +99,7 @@ class CorrelatedLikelihood(RowwiseLikelihood):
             to_effects(tape, self._sampled, theta, variates),
         )
         effects = Slots.join([tape.constant(np.zeros(first.size)), sampled])
-        predictors = self._predictors(tape, theta, effects if len(sampled) else None)
+        predictors = predictors_of(tape, self._structure, theta, effects if len(sampled) else None)
         density = SeriesDensity(tape, self._structure, theta, predictors)
         columns = [density.standardised(tape.constant(c.values[order])) for c in first.columns]
 

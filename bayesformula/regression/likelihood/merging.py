@@ -1,4 +1,4 @@
-"""Counting identical rows once, with a weight."""
+"""The same likelihood on other rows: identical ones counted once, or many in pieces."""
 
 from collections.abc import Iterator
 from dataclasses import fields, replace
@@ -10,6 +10,8 @@ from bayesformula.arrays import Floats, Integers
 from bayesformula.regression.structure import Predictor, Response, Structure
 
 _WORTHWHILE = 0.8
+# A piece's design and values should fit a core's own cache, and be long enough to vectorise.
+_PIECE_CELLS, _VALUES_EACH, _LEAST_ROWS, _FEWEST_PIECES = 50_000, 10, 500, 4
 
 
 def merged(structure: Structure) -> Structure:
@@ -24,6 +26,15 @@ def merged(structure: Structure) -> Structure:
     examples[codes] = np.arange(len(codes))
     kept = _rows(structure, examples[totals > 0])
     return replace(kept, response=replace(kept.response, weights=totals[totals > 0]))
+
+
+def in_pieces(structure: Structure) -> list[Structure]:
+    """Runs of the rows, whose likelihoods multiply to the whole's."""
+    width = sum(_VALUES_EACH + each.design.shape[1] for each in structure.predictors.values())
+    count = structure.rows // max(_PIECE_CELLS // width, _LEAST_ROWS)
+    if count < _FEWEST_PIECES or structure.residuals:
+        return [structure]
+    return [_rows(structure, rows) for rows in np.array_split(np.arange(structure.rows), count)]
 
 
 def _row_codes(structure: Structure) -> Integers | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -20,7 +20,7 @@ from bayesformula.regression.checks.separation import require_overlap
 from bayesformula.regression.columns import LeastSquares, centred, positions, triangle
 from bayesformula.regression.events import row_weights
 from bayesformula.regression.groupings import Groupings
-from bayesformula.regression.likelihood.merging import merged
+from bayesformula.regression.likelihood.merging import in_pieces, merged
 from bayesformula.regression.likelihood.piloted import PilotedLikelihood
 from bayesformula.regression.likelihood.row_density import add_rows
 from bayesformula.regression.pilot.derivatives import Density
@@ -82,28 +82,15 @@ class RowwiseLikelihood(PilotedLikelihood):
         return theta if change is None else change.apply(tape, theta)
 
     def add_to(self, tape: Tape, theta: Slots, variates: Slots) -> None:
-        predictors = self._predictors(tape, theta, self._effects(tape, theta, variates))
-        add_rows(
-            tape, self._structure.without_curve(), theta, predictors, rounded=self._is_stand_in
-        )
-        if self._is_stand_in and has_root_link(self._structure):
-            discourage_negative_roots(tape, self._structure, predictors["mu"])
+        effects = tape.together(self._effects(tape, theta, variates))
 
-    def _predictors(self, tape: Tape, theta: Slots, effects: Slots | None) -> dict[str, Slots]:
-        predictors = {}
-        for name, predictor in self._structure.predictors.items():
-            if predictor.curve:
-                continue
-            values = _population_level(tape, predictor, theta)
-            index, weights = self._groupings.entries(name)
-            predictors[name] = (
-                plus_indexed(tape, values, effects, index, weights)
-                if effects and len(index)
-                else values
-            )
-        if curve := self._structure.curve:
-            predictors["mu"] = curve.value(TapeOps(tape), predictors)
-        return predictors
+        def add(structure: Structure, tape: Tape) -> None:
+            predictors = predictors_of(tape, structure, theta, effects)
+            add_rows(tape, structure.without_curve(), theta, predictors, rounded=self._is_stand_in)
+            if self._is_stand_in and has_root_link(structure):
+                discourage_negative_roots(tape, structure, predictors["mu"])
+
+        tape.add_in_pieces(partial(add, piece) for piece in in_pieces(self._structure))
 
     def effects(self, theta: Floats, variates: Floats, rng: np.random.Generator) -> Values:
         return (
@@ -161,6 +148,26 @@ class RowwiseLikelihood(PilotedLikelihood):
 
     def _density(self) -> Density:
         return row_density(self._structure.without_curve(), len(self._priors))
+
+
+def predictors_of(
+    tape: Tape, structure: Structure, theta: Slots, effects: Slots | None
+) -> dict[str, Slots]:
+    """Each linear predictor in each row, with any effects."""
+    predictors, groupings = {}, Groupings(structure)
+    for name, predictor in structure.predictors.items():
+        if predictor.curve:
+            continue
+        values = _population_level(tape, predictor, theta)
+        index, weights = groupings.entries(name)
+        predictors[name] = (
+            plus_indexed(tape, values, effects, index, weights)
+            if effects and len(index)
+            else values
+        )
+    if curve := structure.curve:
+        predictors["mu"] = curve.value(TapeOps(tape), predictors)
+    return predictors
 
 
 def row_density(structure: Structure, size: int) -> Density:

@@ -18,7 +18,9 @@ def probes(groupings: Groupings) -> Floats:
     """
     later = groupings.sds[groupings.all[0].size :] if groupings.all else groupings.sds
     signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(later), 1))
-    return np.pad(signs * (later[:, None] == np.unique(later)), [(groupings.size - len(later), 0), (0, 0)])
+    return np.pad(
+        signs * (later[:, None] == np.unique(later)), [(groupings.size - len(later), 0), (0, 0)]
+    )
 
 
 def update_sds(

@@ -5,7 +5,7 @@ import warnings
 import pytest
 
 import bayesformula as bf
-from bayesformula.engine import nuts
+from bayesformula.posterior.sampling.sampler import Sampler
 from bayesformula.sem.structure.identification import check
 from tests.sem.densities import HS, prepared
 
@@ -33,7 +33,7 @@ def test_a_model_written_for_lavaan_is_told_what_was_added_before_it_samples(mon
     def stop(*arguments, **options):
         raise InterruptedError
 
-    monkeypatch.setattr(nuts, "sample", stop)
+    monkeypatch.setattr(Sampler, "run", stop)
     added = [f"{v}{k}~~{v}{k}" for v in "xy" for k in WAVES]
     added += [f"ri{v}~~w{w}1" for v in "xy" for w in "xy"]
 
