@@ -1,4 +1,4 @@
-"""Check that ``hypothesis`` takes no longer than the fit did, or a second, on every model.
+"""Check that ``hypothesis`` takes no longer than a fit with NUTS, or a second.
 
 Each model is asked about two of its parameters: near the draws, and eight SDs out in a tail.
 """
@@ -94,7 +94,7 @@ if __name__ == "__main__":
         # Nothing that is timed includes compiling or importing.
         refit = fitter(MODELS[name])
         refit(draws=25)
-        seconds, fit = timed(refit, clock)
+        seconds, fit = timed(partial(refit, target_accept=0.8), clock)[0], refit()
         asked = questions(fit)
         fit.hypothesis(asked["ordering, far"])
         row = {"model": name, "fit": f"{seconds:.2f} s"}

@@ -35,6 +35,7 @@ _TYPICAL_POWER, _WORST_POWER = 2.5, 4.0
 # Signs of a funnel, a wall or a long tail: an error in the energy, rejections in a row, and the
 # autocorrelation of an input or of its distance from the centre.
 _MOST_ERROR, _MOST_REJECTIONS, _MOST_CORRELATION = 25.0, 15, 0.7
+_ATTEMPTS, _DIVERGENCE = 2, 1000.0
 # The cells of the gradients, and the values, that a chain takes between two looks at the others.
 _BLOCK_CELLS, _BLOCK_VALUES, _LEAST_BLOCK = 2e8, 250_000, 10
 
@@ -60,14 +61,20 @@ def sample(
     with bar, ThreadPoolExecutor(cores) as pool:
         team = _Team(program, [Walker(program, start(rng), rng) for rng in rngs], pool, bar)
         path = team.warm_up(warmup, most)
-        while path and path.steps <= most:
-            bar.note(chains * warmup)
-            run = _Run(team, path, draws, thin, apart)
-            if all(team.each(run.draw)):
-                if run.mixes():
-                    return run.chains()
+        # Where a stop finds each chain is a matter of timing, so each attempt starts afresh.
+        warm = team.walkers
+        for _ in range(_ATTEMPTS):
+            if path is None or path.steps > most:
                 break
-            path = _Path.with_steps_of(path.length / 1.5)
+            bar.note(chains * warmup)
+            team.walkers = [walker.branch() for walker in warm]
+            run = _Run(team, path, draws, thin, apart)
+            if not all(team.each(run.draw)):
+                path = _Path.with_steps_of(path.length / 1.5)
+            elif run.mixes():
+                return run.chains()
+            else:
+                break
         bar.withdraw()
     return None
 
@@ -149,7 +156,8 @@ class _Team:
         left = length - sum(_ROUNDS)
         for count in (left // 4, left - left // 4):
             errors = np.concatenate(self.each(partial(self._errors, count, path)))
-            if (path := path.tuned(errors, is_settled=True)).steps > 2 * most:
+            path = path.tuned(errors, is_settled=True)
+            if path.steps > 2 * most or errors.max() > _DIVERGENCE:
                 return None
         return path
 

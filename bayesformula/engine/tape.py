@@ -127,6 +127,7 @@ class Tape:
             own = copy.copy(self)
             own._size, own._stages, own._recorded = first, [], dict(self._recorded)
             record(own)
+            assert all(stage.piece is None for stage in own._stages), "Pieces cannot nest."
             used = range(first, own._size)
             stages = [Stage(linear.clear.address, (), used, len(used)), *own._stages]
             self._stages += [stage._replace(piece=len(self._stages)) for stage in stages]

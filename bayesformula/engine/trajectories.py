@@ -6,6 +6,7 @@ normal costs acceptance. Like any leapfrog step it is reversible and preserves v
 Metropolis's test makes the draws exact.
 """
 
+import copy
 import ctypes
 import math
 from typing import NamedTuple, Self
@@ -96,6 +97,12 @@ class Walker:
     def adopt(self, warp: Warp, point: Floats) -> None:
         """Go on from the inputs ``point``, in other coordinates."""
         self._warp, self._position = np.array(warp), warp.inverse(point)
+
+    def branch(self) -> Self:
+        """A copy that goes on from here, with random numbers of its own."""
+        other = copy.copy(self)
+        other._position, other._rng = self._position.copy(), self._rng.spawn(1)[0]
+        return other
 
     def advance(self, count: int, steps: int, angle: float) -> Transitions:
         momenta = self._rng.standard_normal((count, len(self._position)))

@@ -47,9 +47,9 @@ class HypothesisMethods(FitBase):
         fraction : float
             Multiplies the share of the data that bain's prior takes.
         effort : float
-            Multiplies the work allowed, which by default takes about as long as the fit did, or a
-            second, at most. A tail that needs more gets a bound. Work is counted and not timed,
-            so the answer does not depend on the machine's speed.
+            Multiplies the work allowed, which by default takes about as long as the fit would with
+            NUTS, or a second, at most. A tail that needs more gets a bound. Work is counted and
+            not timed, so the answer does not depend on the machine's speed.
         progress : bool
             Whether to show a progress bar when ``effort`` is above one.
 

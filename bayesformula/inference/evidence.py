@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 from itertools import compress, count, islice
-from math import inf, log, sqrt
+from math import ceil, inf, log, sqrt
 
 import numpy as np
 
+from bayesformula import limits
 from bayesformula.arrays import Booleans, Floats
 from bayesformula.inference import sequential, vine
 from bayesformula.inference.estimate import CERTAIN, Estimate
@@ -29,11 +30,16 @@ def posterior_target(result: Result) -> tuple[Target, Sample]:
     draws = result.draws
     peaks = [np.median(draws.theta[draws.peaks == k], axis=0) for k in np.unique(draws.peaks)]
     likelihood = result.model.likelihood(result.priors).as_kept().around(peaks[0], is_alone=True)
-    variates = likelihood.variates(draws.theta, draws.effects)
+    rows = np.arange(len(draws))
+    # The estimators hold several copies, so they get only some of the draws of very many effects.
+    if (excess := 8 * len(draws) * result.model.count_effects() / limits.ARRAY_BYTES) > 1:
+        rows = draws.by_chain(rows)[:, :: ceil(4 * excess)].ravel()
+    theta = draws.theta[rows]
+    variates = likelihood.variates(theta, {name: x[rows] for name, x in draws.effects.items()})
     target = Target(
         joint=result.joint, likelihood=likelihood, n_variates=variates.shape[1], landmarks=peaks
     )
-    return target, Sample(target.points(draws.theta, variates), chains=draws.chains)
+    return target, Sample(target.points(theta, variates), chains=draws.chains)
 
 
 def prior_size(joint: JointPrior, wanted: int) -> int:

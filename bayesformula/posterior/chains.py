@@ -11,7 +11,7 @@ from bayesformula.engine import nuts, short_steps
 from bayesformula.engine.chains import Chains
 from bayesformula.engine.program import Program
 from bayesformula.engine.tape import Tape
-from bayesformula.errors import PriorError, check_array_size
+from bayesformula.errors import PriorError
 from bayesformula.posterior.coordinates import Coordinates
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.settings import Settings
@@ -30,12 +30,6 @@ def sample(
 ) -> Chains:
     """Run NUTS on a whitened program, under settings that leave nothing open."""
     assert settings.target_accept is not None
-    rows = settings.chains * settings.draws * (settings.thin or 1)
-    check_array_size(
-        rows * program.n_kept,
-        f"NUTS's record of {rows:,} draws of {program.n_kept:,} values",
-        "Lower draws= or chains=.",
-    )
     return nuts.sample(
         program,
         lambda rng: _near_origin(program, rng, is_wide=splits_normal),
@@ -51,7 +45,8 @@ def sample_if_simple(
     program: Program, settings: Settings, *, apart: int, progress: bool
 ) -> Chains | None:
     """The same in a few steps for each draw, if the settings and the posterior allow."""
-    if settings.target_accept or (settings.warmup or 0) < short_steps.LEAST_WARMUP:
+    is_short = (settings.warmup or 0) < short_steps.LEAST_WARMUP
+    if settings.target_accept or is_short or not program.n_inputs:
         return None
     start = partial(_near_origin, program, is_wide=False)
     return short_steps.sample(program, start, **_lengths(settings), apart=apart, progress=progress)

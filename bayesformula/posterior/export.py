@@ -39,7 +39,9 @@ def draws_frame(
     check_array_size(
         len(chosen) * len(draws), f"The draws of {len(chosen):,} values", "Name fewer."
     )
-    return pd.DataFrame(np.array([columns[name] for name in chosen]).T, columns=chosen, copy=False)
+    return pd.DataFrame(
+        np.array([columns[name] for name in chosen], float).T, columns=chosen, copy=False
+    )
 
 
 def groups(result: Result) -> dict[str, Group]:

@@ -95,6 +95,23 @@ def test_a_seed_repeats_on_any_number_of_cores():
     np.testing.assert_allclose(chains.stats["logp"], program.log_density(both))
 
 
+def test_a_seed_repeats_when_one_chain_stops_a_run(monkeypatch):
+    program, draw = log_gammas(np.array([20.0, 30])), short_steps._Run.draw
+
+    def failing(run, chain):
+        if chain == 1 and run._path.steps == 2:
+            run._team.is_stopped.set()
+            return False
+        return draw(run, chain)
+
+    monkeypatch.setattr(short_steps._Run, "draw", failing)
+
+    alone, together = (sampled(program, cores=cores) for cores in (1, 4))
+
+    assert alone.stats["n_steps"][0] == 3
+    np.testing.assert_array_equal(alone.kept, together.kept)
+
+
 def wall(z):
     bounds.require_within(z.tape, z.slots, -2.5, np.inf)
     return z * z / -2

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special
+from scipy import special, stats
 
 import bayesformula as bf
 from bayesformula.posterior.sampling import effects
@@ -61,6 +61,18 @@ def test_effects_past_the_limit_of_an_array_have_single_precision(
     assert fit.draws("r_g[7,Intercept]").mean().item() == pytest.approx(found["estimate"].iloc[7])
     with pytest.raises(bf.LimitError, match="Name fewer"):
         fit.draws()
+
+
+@pytest.mark.filterwarnings("ignore::bayesformula.errors.BayesFormulaWarning")
+def test_hypotheses_take_only_some_draws_of_very_many_effects(counts, monkeypatch):
+    monkeypatch.setattr(bf.limits, "ARRAY_BYTES", 9_000_000)
+    fit = bf.fit("y ~ x + (1 | g)", counts, "poisson", bf.prior("normal(0, 1)"), seed=1)
+
+    frame = fit.hypothesis("x = 0; x > 0.08").to_frame()
+
+    slope = fit.draws("x")["b_x"]
+    assert frame["fit"][0] == pytest.approx(stats.norm.pdf(0, slope.mean(), slope.std()), rel=0.15)
+    assert frame["fit"][1] == pytest.approx((slope > 0.08).mean(), abs=0.01)
 
 
 def test_more_effects_than_their_limit_are_refused_before_sampling(counts, monkeypatch):

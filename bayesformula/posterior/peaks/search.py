@@ -229,7 +229,7 @@ class Search:
 
     def _nearest(self, point: Floats, others: Sequence[Floats]) -> list[int]:
         """The few worth a path, nearest first. Paths to all would take quadratic time."""
-        steps = (np.reshape(others, (-1, len(point))) - point) / self.spread
+        steps = (np.reshape(others, (len(others), len(point))) - point) / self.spread
         return list(np.argsort(np.linalg.norm(steps, axis=1))[:_NEIGHBOURS])
 
     def _share_a_hill(self, first: Floats, second: Floats) -> bool:

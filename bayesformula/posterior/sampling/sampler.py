@@ -7,6 +7,7 @@ import numpy as np
 from bayesformula.arrays import Floats
 from bayesformula.cores import available_cores
 from bayesformula.engine.chains import Chains
+from bayesformula.errors import check_array_size
 from bayesformula.posterior.chains import sample, sample_if_simple
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.model import Likelihood
@@ -41,7 +42,8 @@ class Sampler:
 
     def _adopt(self, peaks: Peaks) -> None:
         self._mode, self._split_effects = peaks.modes[0], peaks.split_effects
-        several = len(peaks.modes) > 1
+        if several := len(peaks.modes) > 1:
+            self._require_room(self._settings)
         self._parts = Parts(self._landscape, peaks, self._settings) if several else None
 
     def run(self, settings: Settings, *, progress: bool = False) -> Chains:
@@ -57,9 +59,9 @@ class Sampler:
         # The variates that a fit discards are rows' scores, which are nearly normal. With few
         # cases the parameters are not, and split HMC's long steps diverge.
         splits = not self.likelihood.keeps_variates and self.likelihood.cases >= _MANY_CASES
-        chains = sample_if_simple(program, settings, apart=apart, progress=progress) or sample(
-            program, for_nuts, apart=apart, progress=progress, splits_normal=splits
-        )
+        if not (chains := sample_if_simple(program, settings, apart=apart, progress=progress)):
+            self._require_room(settings)
+            chains = sample(program, for_nuts, apart=apart, progress=progress, splits_normal=splits)
         dense, theta = np.hsplit(chains.kept, [landscape.dense])
         if not self._has_run and self.likelihood.keeps_variates:
             self._has_run = True
@@ -72,6 +74,11 @@ class Sampler:
                 self._adopt(peaks)
                 return self.run(settings, progress=progress)
         return replace(chains, kept=theta)
+
+    def _require_room(self, settings: Settings) -> None:
+        rows, width = settings.chains * settings.draws * (settings.thin or 1), self._landscape.kept
+        what = f"This fit needs NUTS, whose {rows:,} draws of {len(width):,} values"
+        check_array_size(rows * len(width), what, "Lower draws= or chains=.")
 
     def _typical(self, dense: Floats, variates: Floats) -> Floats:
         """The inputs at the draw whose dense ones are nearest their mean."""

@@ -66,9 +66,9 @@ def test_by_default_those_tails_get_true_bounds_and_no_further_sampling(fit, den
     monkeypatch.delattr(nuts, "sample")
     marginal = density.sum(axis=0) * 0.01
     with pytest.warns(bf.BayesFormulaWarning, match="bounds.*effort=10"):
-        weighed = fit.hypothesis("sd_g__Intercept > 0.9; sd_g__Intercept = 0; Intercept > -0.3")
+        weighed = fit.hypothesis("sd_g__Intercept > 1; sd_g__Intercept = 0; Intercept > -0.3")
     frame = weighed.to_frame()
-    assert marginal[90:].sum() * 0.01 < frame["fit"][0] < 0.01
+    assert marginal[100:].sum() * 0.01 < frame["fit"][0] < 0.01
     assert marginal[0] < frame["fit"][1] < 0.1
     assert frame["method"][:2].str.contains("upper bound").all()
     assert 0.99 < frame["probability"][2] < 1
