@@ -12,10 +12,9 @@ from bayesformula.posterior.ops import DRAWS
 from bayesformula.posterior.result import Draws, Result
 from bayesformula.posterior.sampling.refits import Failure, run_all
 from bayesformula.posterior.sampling.running import run
-from bayesformula.regression.layout import intercept_names
 from bayesformula.regression.model import RegressionModel
 from bayesformula.regression.multivariate.model import MultivariateModel
-from bayesformula.regression.predict import uncentred_intercepts
+from bayesformula.regression.naming import intercept_names, uncentred_intercepts
 
 _CHECKED_DRAWS = 2
 

@@ -27,7 +27,7 @@ from bayesformula.regression.departures import (
     response_unit,
 )
 from bayesformula.regression.intercepts import with_wider_intercepts
-from bayesformula.regression.layout import placed, table_dpar
+from bayesformula.regression.naming import placed, table_dpar
 from bayesformula.regression.structure import Free, Structure
 from bayesformula.robust import scaled_mad
 

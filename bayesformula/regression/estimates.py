@@ -9,9 +9,8 @@ from bayesformula.arrays import Floats
 from bayesformula.errors import SpecificationError
 from bayesformula.intervals import central_levels
 from bayesformula.posterior.model import Values, count_draws
-from bayesformula.regression.layout import prefixed
 from bayesformula.regression.model import RegressionModel
-from bayesformula.regression.naming import coefficient_names
+from bayesformula.regression.naming import coefficient_names, prefixed
 from bayesformula.robust import quantiles, scaled_mad
 
 _BLOCK_CELLS = 1_000_000

@@ -9,7 +9,7 @@ import numpy as np
 from bayesformula.arrays import Floats
 from bayesformula.priors.parameters import Address
 from bayesformula.priors.rows import Row, rounded_text
-from bayesformula.regression.layout import table_dpar
+from bayesformula.regression.naming import table_dpar
 from bayesformula.regression.structure import Structure
 from bayesformula.regression.terms.imputed import Imputed
 from bayesformula.regression.terms.measured import Measured

@@ -18,7 +18,6 @@ from bayesformula.errors import (
     LimitError,
     SpecificationError,
     UnsupportedError,
-    listing,
     suggestion,
 )
 from bayesformula.priors.parameters import Address, CorrelationBlock, OrderedBlock, Parameter
@@ -30,6 +29,13 @@ from bayesformula.regression.design import Design, GroupRows
 from bayesformula.regression.design.grouping import GroupTerm
 from bayesformula.regression.design.specific import SPECIFIC
 from bayesformula.regression.expressions.values import Call
+from bayesformula.regression.naming import (
+    check_names,
+    placed,
+    prefixed,
+    table_dpar,
+    uncentred_names,
+)
 from bayesformula.regression.products import ProductSite
 from bayesformula.regression.relatedness import Relatedness
 from bayesformula.regression.residuals import RESIDUALS, Residuals
@@ -108,33 +114,6 @@ def lay_out(design: Design, family: Family, response: Response) -> Layout:
             f"{limits.PENALISED:,}. Lower k=, or use by= with fewer levels."
         )
     return Layout(tuple(builder.parameters), tuple(builder.blocks), structure)
-
-
-def prefixed(dpar: str, name: str) -> str:
-    """brms's name for a coefficient of any distributional parameter."""
-    return f"{dpar}_{name}" if table_dpar(dpar) else name
-
-
-def intercept_names(dpar: str, predictor: Predictor) -> list[str]:
-    """The names of the intercept or thresholds where the predictors are zero."""
-    if predictor.cuts:
-        return [f"b_{name}" for name in predictor.cuts.names]
-    return [] if predictor.intercept is None else [f"b_{prefixed(dpar, 'Intercept')}"]
-
-
-def uncentred_names(structure: Structure) -> list[str]:
-    predictors = structure.predictors.items()
-    return [name for dpar, predictor in predictors for name in intercept_names(dpar, predictor)]
-
-
-def table_dpar(dpar: str) -> str:
-    """How the prior table spells a distributional parameter."""
-    return "" if dpar.partition("[")[0] == "mu" else dpar
-
-
-def placed(address: Address, nlpars: Container[str]) -> Address:
-    """The table has a column of its own for the parameters of a non-linear formula."""
-    return address._replace(dpar="", nlpar=address.dpar) if address.dpar in nlpars else address
 
 
 def smallest_response(response: Response) -> float:
@@ -492,11 +471,3 @@ def _strata(term: GroupTerm) -> Iterator[tuple[str, Stratum | None]]:
     for number, level in enumerate(strata.levels):
         label = "".join(f":{term.options['by'].value}{level}".split())
         yield label, Stratum(number, term.levels, np.flatnonzero(strata.codes == number))
-
-
-def check_names(names: list[str]) -> None:
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise SpecificationError(
-            f"Two parameters would both be called {listing(repeated)}. Rename a column or a level, "
-            "or remove the repeated term."
-        )

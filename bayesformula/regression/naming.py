@@ -1,16 +1,66 @@
 """How a regression's draws are named, ordered and labelled, after brms."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Container, Iterator, Sequence
 
 from bayesformula.arrays import Floats
+from bayesformula.errors import SpecificationError, listing
 from bayesformula.posterior.blocks.simplex import last_shares
 from bayesformula.posterior.model import Axes, Section
-from bayesformula.posterior.ops import DRAWS
-from bayesformula.priors.parameters import Parameter
+from bayesformula.posterior.ops import DRAWS, Array, Ops
+from bayesformula.priors.parameters import Address, Parameter
 from bayesformula.priors.shrinkage import OVERALL
-from bayesformula.regression.layout import prefixed, uncentred_names
-from bayesformula.regression.predict import uncentred_intercepts
-from bayesformula.regression.structure import Free, GroupBlock, Structure
+from bayesformula.regression.structure import Free, GroupBlock, Predictor, Structure
+
+
+def table_dpar(dpar: str) -> str:
+    """How the prior table spells a distributional parameter."""
+    return "" if dpar.partition("[")[0] == "mu" else dpar
+
+
+def placed(address: Address, nlpars: Container[str]) -> Address:
+    """The table has a column of its own for the parameters of a non-linear formula."""
+    return address._replace(dpar="", nlpar=address.dpar) if address.dpar in nlpars else address
+
+
+def prefixed(dpar: str, name: str) -> str:
+    """brms's name for a coefficient of any distributional parameter."""
+    return f"{dpar}_{name}" if table_dpar(dpar) else name
+
+
+def intercept_names(dpar: str, predictor: Predictor) -> list[str]:
+    """The names of the intercept or thresholds where the predictors are zero."""
+    if predictor.cuts:
+        return [f"b_{name}" for name in predictor.cuts.names]
+    return [] if predictor.intercept is None else [f"b_{prefixed(dpar, 'Intercept')}"]
+
+
+def uncentred_names(structure: Structure) -> list[str]:
+    predictors = structure.predictors.items()
+    return [name for dpar, predictor in predictors for name in intercept_names(dpar, predictor)]
+
+
+def check_names(names: list[str]) -> None:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise SpecificationError(
+            f"Two parameters would both be called {listing(repeated)}. Rename a column or a level, "
+            "or remove the repeated term."
+        )
+
+
+def uncentred_intercepts(ops: Ops, structure: Structure, theta: Array) -> dict[str, Array]:
+    """Every intercept and threshold where the predictors are zero, by name."""
+    named: dict[str, Array] = {}
+    for dpar, each in structure.predictors.items():
+        shift = each.at_means(ops, theta)
+        if each.cuts:
+            values = each.cuts.values(ops, theta) + shift
+            if specific := structure.specific.values():
+                values = [values[k] + p.at_means(ops, theta) for k, p in enumerate(specific)]
+        else:
+            values = [] if each.intercept is None else [theta[each.intercept] - shift]
+        named |= {name: values[k] for k, name in enumerate(intercept_names(dpar, each))}
+    return named
 
 
 def scalars(

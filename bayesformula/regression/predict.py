@@ -23,13 +23,13 @@ from bayesformula.distributions.predictive import Predictive, Truncated
 from bayesformula.distributions.wiener import Wiener
 from bayesformula.errors import SpecificationError, check_array_size
 from bayesformula.posterior.model import Values
-from bayesformula.posterior.ops import DRAWS, Array, Ops
+from bayesformula.posterior.ops import DRAWS
 from bayesformula.posterior.sampling.blas import one_blas_thread
 from bayesformula.regression import events
 from bayesformula.regression.categories import category_values
 from bayesformula.regression.curves.curve import Curve
 from bayesformula.regression.design import Rows
-from bayesformula.regression.layout import intercept_names
+from bayesformula.regression.naming import intercept_names, uncentred_intercepts
 from bayesformula.regression.structure import (
     EXACT,
     Fixed,
@@ -49,26 +49,6 @@ _PIECE_CELLS = 2**17
 # Fewer pieces are done before threads have started.
 _LEAST_SHARED = 6
 _HUGE = 1e300
-
-
-def _at_means(ops: Ops, predictor: Predictor, theta: Array) -> Array:
-    """What centring its columns takes from a predictor."""
-    return ops.linear(predictor.means[None], theta[list(predictor.coefficients)])[0]
-
-
-def uncentred_intercepts(ops: Ops, structure: Structure, theta: Array) -> dict[str, Array]:
-    """Every intercept and threshold where the predictors are zero, by name."""
-    named: dict[str, Array] = {}
-    for dpar, each in structure.predictors.items():
-        shift = _at_means(ops, each, theta)
-        if each.cuts:
-            values = each.cuts.values(ops, theta) + shift
-            if specific := structure.specific.values():
-                values = [values[k] + _at_means(ops, p, theta) for k, p in enumerate(specific)]
-        else:
-            values = [] if each.intercept is None else [theta[each.intercept] - shift]
-        named |= {name: values[k] for k, name in enumerate(intercept_names(dpar, each))}
-    return named
 
 
 class Predictions:
@@ -158,7 +138,7 @@ class Predictions:
                 eta = self._encoded.linear_predictor(DRAWS, dpar, self._theta, self.effects, rows)
         # Thresholds are reported where the predictors are zero.
         is_shifted = thresholds or dpar in self.structure.specific
-        return eta + _at_means(DRAWS, predictor, self._theta) if is_shifted else eta
+        return eta + predictor.at_means(DRAWS, self._theta) if is_shifted else eta
 
     def parameter(self, dpar: str, rows: Integers) -> Floats:
         """A parameter on its own scale."""

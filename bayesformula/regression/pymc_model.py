@@ -27,7 +27,7 @@ from bayesformula.posterior.pymc_variables import (
     variable,
 )
 from bayesformula.regression import events
-from bayesformula.regression.predict import uncentred_intercepts
+from bayesformula.regression.naming import uncentred_intercepts
 from bayesformula.regression.pymc_dependence import add_constraints, add_series, dependent_effects
 from bayesformula.regression.structure import Fixed, Free, GroupBlock, Predictor, Rest, Structure
 

@@ -169,6 +169,10 @@ class Predictor:
         """The positions that all move together if the predictor's zero does."""
         return sum(self.cuts.levels, ()) if self.cuts else ()
 
+    def at_means(self, ops: Ops, theta: Array) -> Array:
+        """What centring its columns takes from it."""
+        return ops.linear(self.means[None], theta[list(self.coefficients)])[0]
+
     def on(self, rows: Rows) -> Self:
         """The same on other rows."""
         matrix = rows.matrices[self.formula]

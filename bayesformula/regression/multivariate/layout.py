@@ -12,10 +12,10 @@ from bayesformula.errors import LimitError, SpecificationError, UnsupportedError
 from bayesformula.posterior.model import Values
 from bayesformula.priors.parameters import Address, CorrelationBlock, Parameter
 from bayesformula.priors.resolved import Prior
-from bayesformula.regression.layout import check_names
 from bayesformula.regression.multivariate.naming import Naming
 from bayesformula.regression.multivariate.outcome import Outcome
 from bayesformula.regression.multivariate.rows import predicting
+from bayesformula.regression.naming import check_names
 from bayesformula.regression.structure import GroupBlock, GroupColumn
 from bayesformula.regression.terms.imputed import gaps_key
 

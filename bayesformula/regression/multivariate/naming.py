@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from bayesformula.posterior.model import Axes, Values
 from bayesformula.priors.parameters import Address, Parameter
-from bayesformula.regression.layout import uncentred_names
 from bayesformula.regression.multivariate.outcome import Outcome
+from bayesformula.regression.naming import uncentred_names
 
 _LABEL = re.compile(r"(\w+)\((.*)\)")
 
