@@ -31,11 +31,13 @@ from bayesformula.regression.design.specific import SPECIFIC
 from bayesformula.regression.expressions.values import Call
 from bayesformula.regression.naming import (
     check_names,
+    column_label,
     placed,
     prefixed,
     table_dpar,
     uncentred_names,
 )
+from bayesformula.regression.pairs import pair_parameters
 from bayesformula.regression.products import ProductSite
 from bayesformula.regression.relatedness import Relatedness
 from bayesformula.regression.residuals import RESIDUALS, Residuals
@@ -410,20 +412,8 @@ class _Builder:
             places[effect] += 1
 
     def _correlations(self, factor: str, columns: tuple[GroupColumn, ...]) -> tuple[int, ...]:
-        labels = [prefixed(column.dpar, column.coef) + column.stratum for column in columns]
-        members = tuple(
-            self.add(
-                Parameter(
-                    name=f"cor_{factor}__{earlier}__{later}",
-                    address=Address("cor", group=factor),
-                    lower=-1,
-                    upper=1,
-                    scales=("cor",),
-                )
-            )
-            for row, later in enumerate(labels)
-            for earlier in labels[:row]
-        )
+        address, labels = Address("cor", group=factor), list(map(column_label, columns))
+        members = tuple(map(self.add, pair_parameters(f"cor_{factor}", address, labels)))
         if members:
             self.blocks.append(CorrelationBlock(len(columns), members))
         return members

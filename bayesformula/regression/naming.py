@@ -10,7 +10,8 @@ from bayesformula.posterior.model import Axes, Section
 from bayesformula.posterior.ops import DRAWS, Array, Ops
 from bayesformula.priors.parameters import Address, Parameter
 from bayesformula.priors.shrinkage import OVERALL
-from bayesformula.regression.structure import Free, GroupBlock, Predictor, Structure
+from bayesformula.regression.pairs import pair_labels
+from bayesformula.regression.structure import Free, GroupBlock, GroupColumn, Predictor, Structure
 
 
 def table_dpar(dpar: str) -> str:
@@ -26,6 +27,10 @@ def placed(address: Address, nlpars: Container[str]) -> Address:
 def prefixed(dpar: str, name: str) -> str:
     """brms's name for a coefficient of any distributional parameter."""
     return f"{dpar}_{name}" if table_dpar(dpar) else name
+
+
+def column_label(column: GroupColumn) -> str:
+    return prefixed(column.dpar, column.coef) + column.stratum
 
 
 def intercept_names(dpar: str, predictor: Predictor) -> list[str]:
@@ -139,8 +144,7 @@ def sections(structure: Structure, parameters: Sequence[Parameter]) -> Iterator[
 
 
 def _group_labels(block: GroupBlock) -> Iterator[tuple[int, str]]:
-    labels = [prefixed(c.dpar, c.coef) + c.stratum for c in block.columns]
+    labels = list(map(column_label, block.columns))
     yield from ((c.sd, f"sd({label})") for c, label in zip(block.columns, labels, strict=True))
-    pairs = (f"cor({earlier},{later})" for k, later in enumerate(labels) for earlier in labels[:k])
-    yield from zip(block.correlations, pairs, strict=False)
+    yield from zip(block.correlations, pair_labels("cor", labels), strict=False)
     yield from [] if block.df is None else [(block.df, "df")]

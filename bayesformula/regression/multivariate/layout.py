@@ -16,6 +16,7 @@ from bayesformula.regression.multivariate.naming import Naming
 from bayesformula.regression.multivariate.outcome import Outcome
 from bayesformula.regression.multivariate.rows import predicting
 from bayesformula.regression.naming import check_names
+from bayesformula.regression.pairs import pair_parameters
 from bayesformula.regression.structure import GroupBlock, GroupColumn
 from bayesformula.regression.terms.imputed import gaps_key
 
@@ -140,12 +141,7 @@ class Layout:
 
     def _matrix(self, head: str, address: Address, labels: Sequence[str]) -> tuple[int, ...]:
         """A correlation matrix, which takes over any block within it."""
-        like = Parameter(name="", address=address, lower=-1, upper=1, scales=("cor",))
-        members = tuple(
-            self._add(replace(like, name=f"{head}__{earlier}__{later}"))
-            for row, later in enumerate(labels)
-            for earlier in labels[:row]
-        )
+        members = tuple(map(self._add, pair_parameters(head, address, labels)))
         self.blocks = [block for block in self.blocks if not {*block.members} & {*members}]
         self.blocks.append(CorrelationBlock(len(labels), members))
         return members

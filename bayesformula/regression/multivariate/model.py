@@ -48,6 +48,7 @@ from bayesformula.regression.multivariate.specification import (
     response_name,
 )
 from bayesformula.regression.naming import scalars
+from bayesformula.regression.pairs import pair_labels
 
 _LAST_SECTIONS = {"Regression Coefficients": 1, "Further Distributional Parameters": 2}
 
@@ -276,8 +277,8 @@ class MultivariateModel(Model):
         return sections + [Section("Residual Correlations", rescor)] * bool(rescor)
 
     def _pairs(self, kind: str, places: Sequence[int], labels: Sequence[str]) -> dict[str, str]:
-        pairs = (f"{kind}({a},{b})" for k, b in enumerate(labels) for a in labels[:k])
-        return {self.parameters[k].name: label for k, label in zip(places, pairs, strict=False)}
+        pairs = zip(places, pair_labels(kind, labels), strict=False)
+        return {self.parameters[k].name: label for k, label in pairs}
 
     def cautions(self, values: Values) -> Sequence[str]:
         return [

@@ -11,6 +11,7 @@ from scipy.special import gammaln
 
 from bayesformula.arrays import Booleans, Floats, Integers
 from bayesformula.priors.parameters import correlation_matrices
+from bayesformula.regression.pairs import pairs_of
 from bayesformula.regression.predict import Predictions
 
 # Prior draws of a correlation may round to one.
@@ -26,7 +27,7 @@ def patterns(seen: Booleans) -> Iterator[tuple[tuple[int, ...], Integers]]:
 
 def pairs_among(pairs: Sequence[int], columns: Sequence[int]) -> list[int]:
     """Those of a matrix's correlations that lie between some of its columns."""
-    return [pairs[b * (b - 1) // 2 + a] for k, b in enumerate(columns) for a in columns[:k]]
+    return [pairs[b * (b - 1) // 2 + a] for a, b in pairs_of(columns)]
 
 
 def moments(found: Sequence[Predictions]) -> Iterator[tuple[Floats, Floats]]:

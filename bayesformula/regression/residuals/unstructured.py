@@ -10,8 +10,9 @@ from bayesformula import limits
 from bayesformula.arrays import Booleans, Floats, Integers
 from bayesformula.errors import LimitError, listing
 from bayesformula.frames import as_factor
-from bayesformula.priors.parameters import Address, CorrelationBlock, Parameter
+from bayesformula.priors.parameters import Address, CorrelationBlock
 from bayesformula.priors.rows import Row
+from bayesformula.regression.pairs import pair_labels, pair_parameters, pairs_of
 from bayesformula.regression.residuals.base import Residuals, Whiten
 from bayesformula.regression.residuals.series import Occasions, Series
 from bayesformula.regression.residuals.symmetric import mean_correlation
@@ -42,12 +43,8 @@ class Unstructured(Residuals):
     def _declare(self) -> None:
         levels, address = self._occasions.levels, Address("cortime")
         rows, columns = np.tril_indices(len(levels), -1)
-        pairs = [(levels[j], levels[i]) for i, j in zip(rows, columns, strict=True)]
-        correlation = partial(Parameter, address=address, lower=-1, upper=1, scales=("cor",))
-        self._places = [
-            self._parameter(correlation(name=f"cortime__{a}__{b}"), f"cortime({a},{b})")
-            for a, b in pairs
-        ]
+        pairs, parameters = pairs_of(levels), pair_parameters("cortime", address, levels)
+        self._places = list(map(self._parameter, parameters, pair_labels("cortime", levels)))
         self.blocks.append(CorrelationBlock(len(levels), tuple(self._places)))
         self.rows.append(Row(address, "lkj(1)"))
         self._cells = np.zeros((len(levels),) * 2, np.int64)

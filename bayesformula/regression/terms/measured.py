@@ -21,6 +21,7 @@ from bayesformula.posterior.ops import Array, Ops
 from bayesformula.priors.parameters import Address, Parameter
 from bayesformula.regression.expressions.names import coefficient_name
 from bayesformula.regression.expressions.values import Call, Scope, as_levels, require_finite
+from bayesformula.regression.pairs import pair_parameters
 from bayesformula.regression.terms.effect import Effect
 from bayesformula.regression.terms.term import Effects, Kind, Selection, Site, Unknown
 from bayesformula.syntax.tree import Node
@@ -125,11 +126,8 @@ class Measurements:
             coefs, stem = list(map(_label, own)), "_".join(filter(None, ("corme", group)))
             means = (Parameter(name=f"meanme_{c}", address=Address("meanme", c)) for c in coefs)
             sds = (Parameter(name=f"sdme_{c}", address=Address("sdme", c), lower=0) for c in coefs)
-            pair = Parameter(
-                name="", address=Address("corme", group=group), lower=-1, upper=1, scales=("cor",)
-            )
-            pairs = (f"{stem}__{a}__{b}" for k, b in enumerate(coefs) for a in coefs[:k])
-            parameters = (*means, *sds, *(replace(pair, name=name) for name in pairs))
+            pairs = pair_parameters(stem, Address("corme", group=group), coefs)
+            parameters = (*means, *sds, *pairs)
             positions, size = tuple(map(add, parameters)), len(own)
             yield cls(
                 nodes=tuple(own),
