@@ -54,7 +54,7 @@ def to_bambi(model: Model, priors: Sequence[Prior]) -> Any:
     is_shifted = mu is not None and bool(mu.thresholds) and bool(mu.means.any())
     if is_shifted and mu:
         centred = replace(mu, design=mu.design - mu.means)
-        structure = replace(structure, dpars={**structure.dpars, "mu": centred})
+        structure = structure.with_predictors({"mu": centred})
     problem = ""
     for is_explicit in (True,) if is_shifted else (False, True):
         writer = Writer(model.design, model.structure, is_explicit)

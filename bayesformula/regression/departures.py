@@ -45,7 +45,7 @@ def departures(structure: Structure, parameters: Sequence[Parameter], scale: flo
             address, is_scaled = Address("sd", dpar=dpar.name), own != UNIT_FREE_SCALE
             rows.append(Row(address, _half_t(own), lb="0", depends_on_data=is_scaled))
             rows += _where_the_likelihood_levels_off(dpar, predictor, structure, parameters)
-    for column in (column for block in structure.groups for column in block.columns):
+    for column in structure.group_columns:
         # A slope is for one unit of its predictor, which may be far more than the data span.
         if 0 < (reach := np.ptp(column.values)) < SMALL_RANGE:
             prior = _half_t(scales[column.dpar] / reach)

@@ -4,6 +4,7 @@ One vector holds every effect: grouping after grouping, the one with most levels
 grouping column after column.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -104,6 +105,15 @@ class Groupings:
         sds = [np.repeat(grouping.sds, grouping.n_levels) for grouping in self.all]
         self.sds = np.concatenate([np.zeros(0, np.int64), *sds])
         """For each effect, the position of its standard deviation in theta."""
+
+    @cached_property
+    def places(self) -> dict[Hashable, Integers]:
+        """Where each column's effects lie in the vector, by its key."""
+        return {
+            column.key: grouping.start + k * grouping.n_levels + np.arange(grouping.n_levels)
+            for grouping in self.all
+            for k, column in enumerate(grouping.columns)
+        }
 
     def entries(self, dpar: str) -> tuple[Integers, Floats]:
         """Which effects each row of a predictor adds, and times what; both columns by rows."""

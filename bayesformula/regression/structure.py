@@ -1,6 +1,6 @@
 """A regression as arrays and positions in theta: all that a likelihood needs to know."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -420,6 +420,17 @@ class Structure:
         return {name: dpar for name, dpar in self.dpars.items() if isinstance(dpar, Predictor)}
 
     @property
+    def group_columns(self) -> list[GroupColumn]:
+        return [column for block in self.groups for column in block.columns]
+
+    def with_predictors(self, predictors: Mapping[str, Predictor]) -> Self:
+        return replace(self, dpars={**self.dpars, **predictors})
+
+    def with_group_columns(self, change: Callable[[GroupColumn], GroupColumn]) -> Self:
+        groups = tuple(replace(b, columns=tuple(map(change, b.columns))) for b in self.groups)
+        return replace(self, groups=groups)
+
+    @property
     def logits(self) -> list[str]:
         """The predictors that a categorical response has in place of ``mu``."""
         others = {dpar.name for dpar in self.family.definition.dpars}
@@ -476,7 +487,7 @@ class Structure:
             name: replace(each, terms={s: t for s, t in each.terms.items() if isinstance(t, kind)})
             for name, each in self.predictors.items()
         }
-        return replace(self, dpars={**self.dpars, **predictors})
+        return self.with_predictors(predictors)
 
     @property
     def hyperparameters(self) -> list[int]:
@@ -495,8 +506,7 @@ class Structure:
             return replace(column, values=product.typical(), is_product=False)
 
         predictors = {name: each.unpenalised() for name, each in self.predictors.items()}
-        groups = tuple(replace(b, columns=tuple(map(known, b.columns))) for b in self.groups)
-        return replace(self, dpars={**self.dpars, **predictors}, groups=groups)
+        return self.with_predictors(predictors).with_group_columns(known)
 
     def linear_predictor(
         self, ops: Ops, dpar: str, theta: Array, effects: Effects, rows: Selection = slice(None)

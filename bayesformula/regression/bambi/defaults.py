@@ -103,6 +103,6 @@ def _unscaled(structure: Structure) -> Iterator[tuple[int, Stated]]:
             yield predictor.intercept, element_of(get_default_prior("intercept"))
         for position in predictor.coefficients:
             yield position, element_of(get_default_prior("common"))
-        for column in (column for block in structure.groups for column in block.columns):
+        for column in structure.group_columns:
             if column.dpar == name:
                 yield column.sd, element_of(get_default_prior("group_specific").args["sigma"])

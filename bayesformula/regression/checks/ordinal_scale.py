@@ -29,7 +29,7 @@ def find_anchor(structure: Structure, parameters: Sequence[Parameter]) -> Anchor
             return None
         logs, otherwise = np.array(disc.coefficients)[np.abs(weights) > 1e-6].tolist(), ""
     latent = ("mu", *structure.specific)
-    sds = [c.sd for block in structure.groups for c in block.columns if c.dpar in latent]
+    sds = [c.sd for c in structure.group_columns if c.dpar in latent]
     return Anchor(
         address=parameters[logs[0]].address,
         otherwise=otherwise,

@@ -174,7 +174,7 @@ class Propriety:
     def require_short_delay(self, structure: Structure) -> None:
         """Refuse a prior that keeps the delay above the fastest time, where all rows share one."""
         ndt, response = structure.predictors.get("ndt"), structure.response
-        varies = any(c.dpar == "ndt" for block in structure.groups for c in block.columns)
+        varies = any(c.dpar == "ndt" for c in structure.group_columns)
         if ndt is None or ndt.intercept is None or ndt.coefficients or ndt.terms or varies:
             return
         if ndt.offset is not None or response.censoring is not None:

@@ -77,8 +77,7 @@ def build(
             return PenalisedLikelihood(structure, priors, of_columns)
         return of_columns(structure, priors)
 
-    blocks = [b for b in structure.groups if not any(c.is_product for c in b.columns)]
-    if recentre and (slopes := [far for b in blocks if (far := FarSlope.of(b, priors))]):
+    if recentre and (slopes := [far for b in structure.groups if (far := FarSlope.of(b, priors))]):
         return RecentredLikelihood(structure, slopes, priors, chosen)
     return chosen(structure)
 

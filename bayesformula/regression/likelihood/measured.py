@@ -133,23 +133,23 @@ class MeasuredLikelihood(UnbentLikelihood):
     def effects(self, theta: Floats, variates: Floats, rng: np.random.Generator) -> Values:
         def stages(*slots: Any) -> Slots:
             found = self._own_effects(*slots)
-            return Slots.join(found[key] for key in self._spans)
+            return Slots.join(found[key] for key in self._groupings.places)
 
         named = dict(self._groupings.named(evaluate(stages, theta, variates)))
         return named | {e.column.effect: named[e.column.effect][:, :, 0] for e in self._all}
 
     def variates(self, theta: Floats, effects: Values) -> Floats:
         def stages(tape: Tape, theta: Slots, given: Slots) -> Slots:
-            guides, vector = self._straight(tape, theta), given
+            guides, vector, places = self._straight(tape, theta), given, self._groupings.places
             for each, errors in self._errors.items():
-                own = [given[self._spans[error.column.key]] for error in errors]
+                own = [given[places[error.column.key]] for error in errors]
                 for k, error in enumerate(errors):
                     known = self._mismatched(tape, theta, each, own[:k])
                     v = tape.map(Expression(_to_guides), own[k], *known)
                     # The guide's inverse takes its SDs to be positive.
                     square = product(tape, sd := guides[[error.column.sd]], sd)
                     size = product(tape, square, inverse_root(tape, square))
-                    vector = vector.replaced(self._spans[error.column.key], product(tape, v, size))
+                    vector = vector.replaced(places[error.column.key], product(tape, v, size))
             return to_coordinates(tape, self._conditionals, guides, vector)
 
         own = {e.column.effect: effects[e.column.effect][:, :, None] for e in self._all}
@@ -158,7 +158,7 @@ class MeasuredLikelihood(UnbentLikelihood):
     def _own_effects(self, tape: Tape, theta: Slots, variates: Slots) -> dict[Hashable, Slots]:
         """The model's effects, adding their density. The errors' are under their names too."""
         vector, guides = self._effects(tape, theta, variates), self._straight(tape, theta)
-        effects: dict[Hashable, Slots] = {key: vector[span] for key, span in self._spans.items()}
+        effects = {key: vector[places] for key, places in self._groupings.places.items()}
         for each, errors in self._errors.items():
             own: list[Slots] = []
             for column in (error.column for error in errors):
@@ -224,15 +224,6 @@ class MeasuredLikelihood(UnbentLikelihood):
         effects = spsolve(sparse.csc_array(information + prior), score)
         exact = replace(found, effects=effects, information=information, coupling=coupling)
         return approximate(groupings, exact)
-
-    @cached_property
-    def _spans(self) -> dict[Hashable, slice]:
-        """Where each column lies in the vector of effects."""
-        return {
-            column.key: slice(first := each.start + k * each.n_levels, first + each.n_levels)
-            for each in self._groupings.all
-            for k, column in enumerate(each.columns)
-        }
 
 
 def _errors_of(structure: Structure, measurements: Measurements, theta: Floats) -> Iterator[_Error]:

@@ -6,7 +6,7 @@ theta, with their columns made orthogonal to the others. What the data say of th
 nearly independent of the rises, so they are sampled as the inner likelihood has them.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -110,7 +110,7 @@ def require_overlapping_steps(structure: Structure, propriety: Propriety) -> Non
         for lower, upper in (pair for pair in ends if np.isinf(pair).any()):
             signed = [replace(priors[k], lower=lower, upper=upper)] * count
             require_overlap(
-                replace(typical, dpars={**typical.dpars, rises.dpar: stepped}),
+                typical.with_predictors({rises.dpar: stepped}),
                 Propriety(parameters + [parameters[k]] * count, priors + signed),
             )
 
@@ -227,11 +227,7 @@ class MonotonicLikelihood(Likelihood):
             return
         assert isinstance(inner, _Guide)
         vector = inner.effects_on(tape, self._extended(tape, theta), variates)
-        effects: dict[Hashable, Slots] = {
-            column.key: vector[each.span].reshape(-1, each.n_levels)[k]
-            for each in Groupings(structure).all
-            for k, column in enumerate(each.columns)
-        }
+        effects = {key: vector[places] for key, places in Groupings(structure).places.items()}
         add_as_written(tape, structure, theta, effects, rounded=self._is_stand_in)
 
     def effects(self, theta: Floats, variates: Floats, rng: np.random.Generator) -> Values:
@@ -277,8 +273,7 @@ class MonotonicLikelihood(Likelihood):
                 )[:, 0]
             return replace(column, values=values, is_product=False)
 
-        groups = [replace(b, columns=tuple(map(known, b.columns))) for b in self._stepped.groups]
-        return _Guide(replace(self._stepped, groups=tuple(groups)), self._priors, None)
+        return _Guide(self._stepped.with_group_columns(known), self._priors, None)
 
     def _values(self, tape: Tape, theta: Slots) -> Slots:
         def record() -> Slots:
@@ -310,4 +305,4 @@ def _size(prior: Prior, otherwise: float) -> float:
 
 
 def _has_varying(structure: Structure) -> bool:
-    return any(column.is_product for block in structure.groups for column in block.columns)
+    return any(column.is_product for column in structure.group_columns)

@@ -29,11 +29,8 @@ class RecentredLikelihood(Likelihood):
         centred = {
             far.slope: replace(far.slope, values=far.slope.values - far.mean) for far in slopes
         }
-        groups = tuple(
-            replace(block, columns=tuple(centred.get(column, column) for column in block.columns))
-            for block in structure.groups
-        )
-        self._slopes, self._inner = slopes, build(replace(structure, groups=groups))
+        self._slopes = slopes
+        self._inner = build(structure.with_group_columns(lambda c: centred.get(c, c)))
         self.tuning, guess = self._inner.tuning, self._inner.start().theta[0]
         self.cautions = tuple(text for far in slopes for text in far.cautions(priors, guess))
         self.cases = self._inner.cases

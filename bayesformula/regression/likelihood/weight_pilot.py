@@ -190,4 +190,4 @@ def _as_columns(structure: Structure, roots: dict[Effect, Floats], first: int) -
             for effect, design in term.designs.items():
                 places = range(first, first := first + effect.size)
                 predictors[name] = predictors[name].with_columns(design @ roots[effect], places)
-    return replace(structure, dpars={**structure.dpars, **predictors}, has_weights=True)
+    return replace(structure.with_predictors(predictors), has_weights=True)

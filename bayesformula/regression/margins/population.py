@@ -29,7 +29,7 @@ _WIDEST, _WIDEST_EXPONENT = 100.0, 20.0
 def without_spread(target: Target, values: Values) -> Values:
     """The draws with the group SDs at zero, so that a new level has no effects."""
     model = target.model
-    names = (model.parameters[c.sd].name for b in model.structure.groups for c in b.columns)
+    names = (model.parameters[c.sd].name for c in model.structure.group_columns)
     return {**values, **{name: np.zeros_like(values[name]) for name in names}}
 
 

@@ -153,4 +153,4 @@ def _with_stand_ins(structure: Structure) -> Structure:
         kept = {site: term for site, term in predictor.terms.items() if isinstance(term, Expansion)}
         others = {site: term for site, term in predictor.terms.items() if site not in kept}
         predictors[name] = replace(replace(predictor, terms=others).unpenalised(), terms=kept)
-    return replace(bare, dpars={**bare.dpars, **predictors})
+    return bare.with_predictors(predictors)

@@ -25,11 +25,6 @@ class JointPilot:
 
     def __init__(self, groupings: Groupings, guides: Sequence[Guide], size: int) -> None:
         self._groupings, self._guides = groupings, guides
-        self.spans = {
-            column.key: grouping.start + k * grouping.n_levels + np.arange(grouping.n_levels)
-            for grouping in groupings.all
-            for k, column in enumerate(grouping.columns)
-        }
         ends = np.cumsum([size, *(guide.n_weights for guide in guides)])
         self._weights = list(map(np.arange, ends, ends[1:]))
         self.theta = np.zeros(ends[-1])
@@ -94,7 +89,7 @@ class JointPilot:
     def _rows(self, guide: Guide) -> Integers:
         """The places of a response's own vector of effects in the whole."""
         columns = (column for each in Groupings(guide.columns).all for column in each.columns)
-        own = (self.spans[guide.member.key(column)] for column in columns)
+        own = (self._groupings.places[guide.member.key(column)] for column in columns)
         return np.concatenate([np.zeros(0, np.int64), *own])
 
     def _pick(self, rows: Integers) -> sparse.csr_array:

@@ -119,7 +119,7 @@ class Layout:
     def links(self, member: Member) -> bool:
         """Whether a response's likelihood is other than that of an ordinary regression."""
         joined = {column.key for block in self.joined for column in block.columns}
-        own = (column for block in member.outcome.structure.groups for column in block.columns)
+        own = member.outcome.structure.group_columns
         is_joined = not joined.isdisjoint(map(member.key, own))
         return bool(self.rescor or is_joined or member.imputed or member.has_true_values)
 

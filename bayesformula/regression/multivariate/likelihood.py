@@ -50,13 +50,13 @@ class JointLikelihood(SideBySide):
 
 def _linked(layout: Layout, members: Sequence[Member], priors: Sequence[Prior]) -> Likelihood:
     """Each response's far slopes are worked out about their predictors' means."""
-    blocks = [b for b in layout.groups.groups if not any(c.is_product for c in b.columns)]
+    blocks = layout.groups.groups
     found = (FarSlope.of(block, priors, {*m.places}) for m in members for block in blocks)
     if not (slopes := [far for far in found if far]):
         return LinkedLikelihood(layout, members, priors)
 
     def build(groups: Structure) -> Likelihood:
-        values = {column.key: column.values for b in groups.groups for column in b.columns}
+        values = {column.key: column.values for column in groups.group_columns}
         outcomes = {m.resp: _with_group_values(m, values) for m in layout.members}
         centred = Layout(outcomes, rescor=bool(layout.rescor))
         own = [centred.members[layout.members.index(member)] for member in members]
@@ -66,13 +66,11 @@ def _linked(layout: Layout, members: Sequence[Member], priors: Sequence[Prior]) 
 
 
 def _with_group_values(member: Member, values: Mapping[tuple[str, int, str], Floats]) -> Outcome:
-    structure = member.outcome.structure
-    groups = tuple(
-        replace(b, columns=tuple(replace(c, values=values[member.key(c)]) for c in b.columns))
-        for b in structure.groups
+    structure = member.outcome.structure.with_group_columns(
+        lambda c: replace(c, values=values[member.key(c)])
     )
     outcome = object.__new__(Outcome)
-    vars(outcome).update(vars(member.outcome), structure=replace(structure, groups=groups))
+    vars(outcome).update(vars(member.outcome), structure=structure)
     return outcome
 
 

@@ -57,7 +57,7 @@ class LinkedLikelihood(Likelihood):
 
     def __init__(self, layout: Layout, members: Sequence[Member], priors: Sequence[Prior]) -> None:
         self._layout, self._size = layout, len(priors)
-        keys = {m.key(c) for m in members for b in m.outcome.structure.groups for c in b.columns}
+        keys = {m.key(c) for m in members for c in m.outcome.structure.group_columns}
         blocks = tuple(block for block in layout.groups.groups if block.columns[0].key in keys)
         self._groupings = Groupings(replace(layout.groups, groups=blocks))
         self._rescor = CorrelatedRows(layout, priors) if layout.rescor else None
@@ -210,9 +210,9 @@ class LinkedLikelihood(Likelihood):
         effects = walk.effects
         for member, own in zip(self._members, terms, strict=True):
             walk.named |= {member.naming.name(name): slots for name, slots in own.items()}
-            columns = (c for block in member.outcome.structure.groups for c in block.columns)
+            columns = member.outcome.structure.group_columns
             effects[member] = {
-                c.key: walk.groups[self._pilot.spans[member.key(c)]] for c in columns
+                c.key: walk.groups[self._groupings.places[member.key(c)]] for c in columns
             }
             effects[member].update(own.items())
         spans = {member: self._span(k) for k, member in enumerate(self._true, count + 1)}

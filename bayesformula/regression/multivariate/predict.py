@@ -112,7 +112,7 @@ class JointPredictions:
     def _share(self, member: Member, found: Predictions) -> None:
         """Give each new level one set of effects for all the responses that an ID joins."""
         new = {rows.position: rows.new_levels for rows in found.rows.groups}
-        own = {member.key(c): c for block in found.structure.groups for c in block.columns}
+        own = {member.key(c): c for c in found.structure.group_columns}
         for block in self._layout.joined:
             for k, column in enumerate(own.get(each.key) for each in block.columns):
                 if column is not None and (levels := new.get(column.source[0])):

@@ -34,7 +34,7 @@ def add_to_pymc(
     true: dict[str, Tensor] = {}
     for member in order:
         outcome, naming = member.outcome, member.naming
-        columns = (column for block in outcome.structure.groups for column in block.columns)
+        columns = outcome.structure.group_columns
         effects: dict[Hashable, Tensor] = {c.key: groups[member.key(c)] for c in columns}
         for name, places in outcome.sources.items():
             if member.imputed[name] in true:

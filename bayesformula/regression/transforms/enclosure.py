@@ -69,7 +69,7 @@ class Enclosure:
             return None
         mu = structure.predictors["mu"]
         coefficients, design = positions(mu), centred(mu)
-        sds = [c.sd for block in structure.groups for c in block.columns if c.dpar == "mu"]
+        sds = [c.sd for c in structure.group_columns if c.dpar == "mu"]
         if not all(
             [
                 *(is_unbounded(priors[k]) for k in coefficients),

@@ -57,7 +57,7 @@ class FarSlope:
         """
         if {(priors[k].lower, priors[k].upper) for k in block.correlations} != {(-1, 1)}:
             return None
-        if block.membership:
+        if block.membership or any(column.is_product for column in block.columns):
             return None
         columns = block.columns
         free = {

@@ -52,7 +52,7 @@ class BoundedIntercept:
     def of(cls, structure: Structure, priors: Sequence[Prior], pilot: Approximation) -> Self | None:
         """None unless the coefficients alone set the bound, and the intercept is free."""
         side = _SIDES.get((structure.family.link.name, structure.family.definition.mu_range))
-        if side is None or any(c.dpar == "mu" for block in structure.groups for c in block.columns):
+        if side is None or any(c.dpar == "mu" for c in structure.group_columns):
             return None
         mu = structure.predictors["mu"]
         if mu.intercept is None or not is_unbounded(priors[mu.intercept]):

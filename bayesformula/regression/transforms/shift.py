@@ -86,7 +86,7 @@ class Shift:
         is_loose = pilot.prior_precision * pilot.spread**2 < 0.5
         movable = is_loose & np.array([is_unbounded(prior) for prior in priors])
         places, level = _nearest(structure.predictors["mu"], movable, blends)
-        scales = [c.sd for block in structure.groups for c in block.columns if c.dpar == "mu"]
+        scales = [c.sd for c in structure.group_columns if c.dpar == "mu"]
         log_scales, log_level = np.zeros(0, np.int64), np.zeros((0, len(ndt)))
         match structure.dpars.get("sigma"):
             case Free(position):
@@ -170,7 +170,7 @@ def _ceilings(
     """The least response among the data's rows that are like each of ``rows``, if it bounds ndt."""
     response = structure.response
     shifts = [dpar.name for dpar in structure.family.definition.dpars if dpar.upper == "min_Y"]
-    has_effects = any(c.dpar in shifts for block in structure.groups for c in block.columns)
+    has_effects = any(c.dpar in shifts for c in structure.group_columns)
     if (
         has_effects
         or response.censoring is not None
