@@ -86,7 +86,7 @@ class MeasuredNormalLikelihood(Likelihood):
             z = {name: ones if name == raised else zeros for name in self._names}
             return structure.linear_predictor(TapeOps(tape), "mu", theta, dict(z.items()))
 
-        base, offset = mean(None), normal.predictor.offset
+        base = mean(None)
         slopes = [
             sum_of_products(tape, [(1.0, mean(name), one), (-1.0, base, one)])
             for name in self._names
@@ -94,5 +94,5 @@ class MeasuredNormalLikelihood(Likelihood):
         sigma = one if normal.sigma is None else theta[[normal.sigma]]
         sd = product(tape, tape.constant(normal.weights**-0.5), sigma)
         variance = sum_of_products(tape, [(1.0, each, each) for each in (sd, *slopes)])
-        left = tape.rescale(base, -1.0, normal.y if offset is None else normal.y + offset)
+        left = tape.rescale(base, -1.0, normal.y_with_offset)
         return left, slopes, sd, inverse_root(tape, variance, log_weight=1.0)

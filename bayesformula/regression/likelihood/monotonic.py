@@ -16,13 +16,11 @@ from typing import cast
 import numpy as np
 
 from bayesformula.arrays import Floats
-from bayesformula.distributions.priors import DISTRIBUTIONS
 from bayesformula.engine.tape import Slots, Tape, evaluate
 from bayesformula.posterior.blocks.simplex import shares
 from bayesformula.posterior.model import Likelihood, Start, Tuning, Values
 from bayesformula.posterior.ops import DRAWS, Array, Ops
 from bayesformula.posterior.tape_ops import TapeOps
-from bayesformula.priors.parameters import Address
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.checks.propriety import Propriety
 from bayesformula.regression.checks.separation import require_overlap
@@ -30,6 +28,7 @@ from bayesformula.regression.columns import centred, positions
 from bayesformula.regression.groupings import Groupings
 from bayesformula.regression.likelihood.plain import add_as_written
 from bayesformula.regression.likelihood.rowwise import RowwiseLikelihood
+from bayesformula.regression.likelihood.weight_pilot import STANDARD_NORMAL
 from bayesformula.regression.pilot.guesses import guess
 from bayesformula.regression.products import Product, Products
 from bayesformula.regression.structure import GroupColumn, Predictor, Structure
@@ -40,7 +39,6 @@ from bayesformula.regression.transforms.rescaling import is_unbounded
 _MOST_RISES = 400
 # A rise's prior in the pilot, in units of its predictor. Its far bounds keep `arrange` off it.
 _PILOT_SD, _PILOT_BOUND = 3.0, 1e9
-_NORMAL = Prior(distribution=DISTRIBUTIONS["normal"], arguments=(0, 1), row=Address(""), text="")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -243,7 +241,7 @@ class MonotonicLikelihood(Likelihood):
         for reach in np.abs(columns).max(axis=0):
             sd = _PILOT_SD * unit / (reach or 1.0)
             far = _PILOT_BOUND * sd
-            self._priors.append(replace(_NORMAL, arguments=(0, sd), lower=-far, upper=far))
+            self._priors.append(replace(STANDARD_NORMAL, arguments=(0, sd), lower=-far, upper=far))
         # Thresholds move together, against the predictor.
         sets = [[k] for k in positions(predictor)] + [list(predictor.thresholds)]
         free = [bool(s) and all(is_unbounded(self._priors[k]) for k in s) for s in sets]

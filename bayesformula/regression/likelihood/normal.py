@@ -79,6 +79,11 @@ class NormalResponse:
         )
 
     @property
+    def y_with_offset(self) -> Floats:
+        """What the whole linear predictor is fitted to."""
+        return self.y if self.predictor.offset is None else self.y + self.predictor.offset
+
+    @property
     def size(self) -> float:
         """The weighted norm of ``y``."""
         return sqrt(self.weights @ self.y**2)

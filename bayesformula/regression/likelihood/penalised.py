@@ -16,10 +16,11 @@ import numpy as np
 from bayesformula.arrays import Floats
 from bayesformula.engine import dense, matrices
 from bayesformula.engine.tape import Slots, Tape, evaluate
-from bayesformula.engine.vectors import add_dot, inverse_root
+from bayesformula.engine.vectors import inverse_root
 from bayesformula.posterior.model import Likelihood, Start, Tuning, Values
 from bayesformula.posterior.tape_ops import TapeOps
 from bayesformula.priors.resolved import Prior
+from bayesformula.regression.likelihood.common import add_standard_normal
 from bayesformula.regression.likelihood.nonlinear import NonlinearLikelihood
 from bayesformula.regression.likelihood.normal import NormalLikelihood
 from bayesformula.regression.likelihood.piloted import PilotedLikelihood
@@ -138,8 +139,7 @@ class PenalisedLikelihood(Likelihood):
         """``w`` at some variates, adding their log density."""
         found, span = self.pilot.conditional(tape, theta), slice(self._size)
         v = self._substitute(tape, theta, span, z)
-        add_dot(tape, -0.5, v, v)
-        tape.add_constant(-len(v) * log(2 * pi) / 2)
+        add_standard_normal(tape, v)
         if found.correlation_root is not None:
             v = matrices.product(
                 tape, v[None], matrices.transposed(found.correlation_root[span, span])

@@ -4,7 +4,6 @@ It serves where no faster form applies, and the tests hold each faster form to i
 """
 
 from collections.abc import Hashable, Sequence
-from math import log, pi
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from bayesformula.engine.vectors import add_dot
 from bayesformula.posterior.model import Likelihood, Start, Tuning, Values
 from bayesformula.posterior.tape_ops import TapeOps
 from bayesformula.priors.resolved import Prior
+from bayesformula.regression.likelihood.common import add_standard_normal
 from bayesformula.regression.likelihood.row_density import add_rows
 from bayesformula.regression.pilot.curve_fits import first_start
 from bayesformula.regression.structure import Structure
@@ -53,8 +53,7 @@ class PlainLikelihood(Likelihood):
 
     def add_to(self, tape: Tape, theta: Slots, variates: Slots) -> None:
         structure = self._structure
-        add_dot(tape, -0.5, variates, variates)
-        tape.add_constant(-len(variates) * log(2 * pi) / 2)
+        add_standard_normal(tape, variates)
         parts = iter(self._coloured(tape, theta, variates))
         effects: dict[Hashable, Slots] = {}
         for block, part in zip(structure.groups, parts, strict=False):

@@ -38,7 +38,9 @@ from bayesformula.regression.transforms.rescaling import is_unbounded
 type Inner = NormalLikelihood | PilotedLikelihood
 type Build = Callable[[Structure, Sequence[Prior]], Inner]
 
-_STANDARD = Prior(distribution=DISTRIBUTIONS["normal"], arguments=(0, 1), row=Address(""), text="")
+STANDARD_NORMAL = Prior(
+    distribution=DISTRIBUTIONS["normal"], arguments=(0, 1), row=Address(""), text=""
+)
 # In the pilot, no direction's prior SD is below this share of the greatest.
 _LEAST_SD = 1e-3
 # Keeps the factor defined where columns are nearly collinear.
@@ -84,7 +86,7 @@ class WeightPilot:
         self._priors, size = priors, sum(effect.size for effect in self._effects)
         roots = {effect: _rough_root(effect, theta) for effect in self._effects}
         structure = _as_columns(structure, roots, len(theta))
-        priors = [*priors, *[_STANDARD] * size]
+        priors = [*priors, *[STANDARD_NORMAL] * size]
         start = np.append(theta, np.zeros(size))
         self.inner = build(structure, priors).around(start, is_alone=is_alone)
         data = self.inner.quadratic(start)

@@ -12,11 +12,11 @@ import numpy as np
 
 from bayesformula.arrays import Floats
 from bayesformula.engine.tape import Slots, Tape
-from bayesformula.engine.vectors import add_dot
 from bayesformula.posterior.model import Likelihood, Start, Tuning, Values
 from bayesformula.posterior.tape_ops import TapeOps
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.likelihood import build
+from bayesformula.regression.likelihood.common import add_standard_normal
 from bayesformula.regression.likelihood.normal import NormalLikelihood
 from bayesformula.regression.likelihood.penalised import PenalisedLikelihood
 from bayesformula.regression.likelihood.piloted import PilotedLikelihood
@@ -106,8 +106,7 @@ class Guide(Likelihood):
         for effect in self.smooths:
             effects[effect.name], weights = weights[: effect.size], weights[effect.size :]
         if len(z):
-            add_dot(tape, -0.5, z, z)
-            tape.add_constant(-len(z) * np.log(2 * np.pi) / 2)
+            add_standard_normal(tape, z)
         for effect in self._others:
             own, z = z[: effect.size, None], z[effect.size :]
             effects[effect.name] = effect.coloured(TapeOps(tape), theta, own)[:, 0]

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesformula.arrays import Floats, Integers
 from bayesformula.distributions.deferred import Tensor, pt
-from bayesformula.distributions.links import IDENTITY, Link
+from bayesformula.distributions.links import IDENTITY
 from bayesformula.engine import correlation
 from bayesformula.engine.pointwise import Expression
 from bayesformula.engine.tape import Slots, Tape
@@ -16,10 +16,11 @@ from bayesformula.errors import DataError, listing
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.columns import centred, positions
 from bayesformula.regression.events import row_weights
+from bayesformula.regression.likelihood.common import parameter_in
 from bayesformula.regression.multivariate.cross_products import CrossProducts, is_reducible
 from bayesformula.regression.multivariate.layout import Layout, Member
 from bayesformula.regression.multivariate.residuals import pairs_among, patterns
-from bayesformula.regression.structure import Fixed, Free, Predictor, Structure
+from bayesformula.regression.structure import Predictor, Structure
 from bayesformula.regression.terms.term import Effects
 
 _COLLINEAR = 1e-7
@@ -67,7 +68,9 @@ class CorrelatedRows:
                 if self.is_reduced:
                     residuals = self._products[number].halves(tape, k, own, effects[member])
                 else:
-                    residuals = _residuals(tape, member, predictors[member]["mu"][rows], rows)
+                    structure = member.outcome.structure
+                    mu = parameter_in(tape, structure, "mu", own, predictors[member], rows)
+                    residuals = tape.rescale(mu, -1.0, structure.response.y[rows])
                 variance = _variance(tape, member, own, predictors.get(member, {}), rows)
                 counts = weights if len(variance) == len(rows) else weights.sum()
                 scaled.append(product(tape, residuals, inverse_root(tape, variance, counts)))
@@ -153,33 +156,16 @@ def _target(structure: Structure) -> Floats:
     return y if offset is None else y - offset
 
 
-def _residuals(tape: Tape, member: Member, eta: Slots, rows: Integers) -> Slots:
-    structure = member.outcome.structure
-    if (link := structure.family.link) is not IDENTITY:
-        eta = tape.map(Expression(_inverse, link), eta)
-    return tape.rescale(eta, -1.0, structure.response.y[rows])
-
-
 def _variance(
     tape: Tape, member: Member, theta: Slots, predictors: Mapping[str, Slots], rows: Integers
 ) -> Slots:
     """One value for all the rows, or one for each."""
     structure = member.outcome.structure
-    match structure.dpars["sigma"]:
-        case Free(position):
-            sigma = theta[[position]]
-        case Fixed(value):
-            sigma = tape.constant(value)
-        case Predictor(link=link):
-            sigma = tape.map(Expression(_inverse, link), predictors["sigma"][rows])
+    sigma = parameter_in(tape, structure, "sigma", theta, predictors, rows)
     variance, se = product(tape, sigma, sigma), structure.response.se
     if se is None:
         return variance
     return tape.rescale(variance[np.arange(len(rows)) % len(variance)], 1.0, se[rows] ** 2)
-
-
-def _inverse(link: Link, eta: Tensor) -> Tensor:
-    return link.inverse(eta)
 
 
 def _student_kernel(weight: Tensor, size: Tensor, squares: Tensor, nu: Tensor) -> Tensor:

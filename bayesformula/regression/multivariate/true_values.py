@@ -51,8 +51,8 @@ def evidence(
         gaps: Effects = {gaps_key(column): Gaps(places, tape.constant(np.full(count, value)))}
         return structure.linear_predictor(TapeOps(tape), "mu", theta, {**effects, **gaps}, rows)
 
-    offset, base = normal.predictor.offset, mu_at(0.0)
-    left = tape.rescale(base, -1.0, (normal.y if offset is None else normal.y + offset)[rows])
+    base = mu_at(0.0)
+    left = tape.rescale(base, -1.0, normal.y_with_offset[rows])
     slope = sum_of_products(tape, [(1.0, mu_at(1.0), one), (-1.0, base, one)])
     root = inverse_root(tape, product(tape, sigma, sigma))
     scaled = product(tape, slope, product(tape, root, root))
