@@ -16,6 +16,7 @@ from bayesformula.regression.components import components, least_sigma
 from bayesformula.regression.curves.expression import Expression
 from bayesformula.regression.events import row_weights
 from bayesformula.regression.structure import EXACT, Free, Predictor, Structure
+from bayesformula.regression.terms.measured import Measurements
 
 # A column counts as a combination of others if all that is left of it is this share of its
 # spread, or the rounding error of its raw values.
@@ -209,6 +210,16 @@ class Propriety:
                 "there is no posterior. Keep the default, or "
                 f"{self.remedy(flat, 'lognormal(-1, 1)')}"
             )
+
+    def require_units(self, measurements: Measurements) -> None:
+        """As an SD grows, its likelihood falls by a power for each unit, less one for a flat mean."""
+        priors, count = self.priors, len(measurements.x)
+        for mean, sd in zip(measurements.means, measurements.sds, strict=True):
+            if not priors[sd].is_proper and count < 3 - priors[mean].is_proper:
+                raise PriorError(
+                    f"With only {count} measured, a flat prior on {self.names([sd])} leaves no "
+                    f"posterior. Please {self.remedy([sd])}"
+                )
 
     def require_curve_priors(self, expression: Expression) -> None:
         """Refuse flat priors on parameters in which an expression is not linear.

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 
 from bayesformula.arrays import Floats
-from bayesformula.errors import PriorError
 from bayesformula.posterior.model import Likelihood
 from bayesformula.priors.parameters import Parameter
 from bayesformula.priors.resolved import Prior
@@ -29,7 +28,6 @@ from bayesformula.regression.pilot.curve_fits import curve_starts
 from bayesformula.regression.pilot.tangent import tangent
 from bayesformula.regression.products import Products
 from bayesformula.regression.structure import Structure
-from bayesformula.regression.terms.measured import Measurements
 from bayesformula.regression.terms.term import Expansion
 from bayesformula.regression.transforms.far_slopes import FarSlope
 
@@ -60,7 +58,7 @@ def build(
         require_posterior(structure.unpenalised(), propriety)
         require_overlapping_steps(structure, propriety)
     for each in structure.measurements:
-        _require_units(each, propriety)
+        propriety.require_units(each)
     if MeasuredNormalLikelihood.suits(structure):
         return MeasuredNormalLikelihood(structure, priors)
     if structure.measurements:
@@ -80,17 +78,6 @@ def build(
     if recentre and (slopes := [far for b in structure.groups if (far := FarSlope.of(b, priors))]):
         return RecentredLikelihood(structure, slopes, priors, chosen)
     return chosen(structure)
-
-
-def _require_units(measurements: Measurements, propriety: Propriety) -> None:
-    """As an SD grows, its likelihood falls by a power for each unit, less one for a flat mean."""
-    priors, count = propriety.priors, len(measurements.x)
-    for mean, sd in zip(measurements.means, measurements.sds, strict=True):
-        if not priors[sd].is_proper and count < 3 - priors[mean].is_proper:
-            raise PriorError(
-                f"With only {count} measured, a flat prior on {propriety.names([sd])} leaves no "
-                f"posterior. Please {propriety.remedy([sd])}"
-            )
 
 
 def _of_curve(

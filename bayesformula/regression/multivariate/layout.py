@@ -14,7 +14,7 @@ from bayesformula.priors.parameters import Address, CorrelationBlock, Parameter
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.multivariate.naming import Naming
 from bayesformula.regression.multivariate.outcome import Outcome
-from bayesformula.regression.multivariate.rows import predicting
+from bayesformula.regression.multivariate.paths import predicting
 from bayesformula.regression.naming import check_names
 from bayesformula.regression.pairs import pair_parameters
 from bayesformula.regression.structure import GroupBlock, GroupColumn

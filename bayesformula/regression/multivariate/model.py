@@ -38,9 +38,10 @@ from bayesformula.regression.model import Labelled
 from bayesformula.regression.multivariate.layout import Layout, Member
 from bayesformula.regression.multivariate.outcome import Outcome
 from bayesformula.regression.multivariate.outcomes import has_rescor, read_outcomes
+from bayesformula.regression.multivariate.paths import in_causal_order
 from bayesformula.regression.multivariate.predict import JointPredictions, with_unknown
 from bayesformula.regression.multivariate.responses import SeveralResponses, spread
-from bayesformula.regression.multivariate.rows import Reader, in_causal_order
+from bayesformula.regression.multivariate.rows import Reader
 from bayesformula.regression.multivariate.specification import (
     ROW_ADDITIONS,
     Multivariate,

@@ -15,7 +15,8 @@ from bayesformula.regression.design import Design
 from bayesformula.regression.events import row_weights
 from bayesformula.regression.layout import WEIGHTED_UNKNOWNS
 from bayesformula.regression.multivariate.outcome import Outcome
-from bayesformula.regression.multivariate.rows import Reader, filled, predicting, usable_rows
+from bayesformula.regression.multivariate.paths import predicting
+from bayesformula.regression.multivariate.rows import Reader, filled, usable_rows
 from bayesformula.regression.structure import Free
 
 _CORRELATED = ("gaussian", "student")

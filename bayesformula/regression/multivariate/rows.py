@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, replace
-from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesformula.arrays import Booleans, Floats
-from bayesformula.errors import DataError, SpecificationError, UnsupportedError, listing
+from bayesformula.errors import DataError
 from bayesformula.frames import as_frame, complete_rows, numbers, require_rows, rows_phrase
 from bayesformula.regression.design.plan import Plan
 from bayesformula.regression.expressions.evaluator import Evaluator, columns_read
@@ -132,50 +131,6 @@ def filled(frame: pd.DataFrame, names: list[str], *, always: bool = False) -> pd
             values = np.zeros(len(gaps)) if gaps.all() else numbers(frame[name])
             frame = frame.assign(**{name: np.where(gaps, np.nanmean(values), values)})
     return frame
-
-
-def predicting(readers: Mapping[str, Reader]) -> dict[str, list[str]]:
-    """For each response, the others that are among its predictors."""
-
-    def columns(nodes: Any) -> set[str]:
-        return {node.value for root in nodes for node in root.walk() if node.kind == "name"}
-
-    parsed = {resp: reader.formula.parsed for resp, reader in readers.items()}
-    return {
-        resp: [
-            other
-            for other in parsed
-            if other != resp and columns([parsed[other].response]) <= columns(own.sides.values())
-        ]
-        for resp, own in parsed.items()
-    }
-
-
-def in_causal_order(readers: Mapping[str, Reader]) -> list[str]:
-    """The responses, each after those that predict it. It refuses an ``mi(x)`` with no model."""
-    modelled = {reader.column for reader in readers.values() if reader.has_gaps}
-    for reader in readers.values():
-        if reader.has_gaps and reader.column is None:
-            problem = "mi() on a computed response is not supported."
-            span = reader.formula.parsed.response.span
-            raise UnsupportedError(span.pointing(problem, "Compute it as a column beforehand."))
-        for name, call in reader.imputed.items():
-            if call.children[0].kind != "name":
-                raise call.error("mi() takes the name of a column.", "Compute it beforehand.")
-            if name not in modelled - {reader.column}:
-                raise call.error(
-                    f"{call.text} needs another formula, which says how {name} arises.",
-                    f'Write bf.Multivariate("y ~ {call.text}", "{call.children[0].text} | mi() ~ '
-                    '...").',
-                )
-    try:
-        return list(TopologicalSorter(predicting(readers)).static_order())
-    except CycleError as error:
-        raise SpecificationError(
-            f"The responses {listing(error.args[1][1:])} predict each other, so their formulas "
-            "make no joint distribution, and their relation would count twice. Keep one direction, "
-            "or leave out both and set rescor=True."
-        ) from None
 
 
 def _plain_columns(plan: Plan) -> set[str]:
