@@ -111,7 +111,7 @@ def _stated_rows(
             other, link = others[name], predictor.link
             prior, own = other.intercept_prior, spread_on(link).scale
             if link is IDENTITY and other.link != "identity":
-                prior = other.brms_prior if as_brms and other.brms_prior else other.prior
+                prior = _prior_of(other, as_brms)
             elif link.name in _NEARLY_IDENTITY and not as_brms:
                 own = spread_on(IDENTITY).scale
             is_scaled = "{scale}" in prior and own > UNIT_FREE_SCALE
@@ -130,7 +130,7 @@ def _stated_rows(
         )
     for name, other in others.items():
         if isinstance(structure.dpars[name], Free):
-            prior = other.brms_prior if as_brms and other.brms_prior else other.prior
+            prior = _prior_of(other, as_brms)
             # A residual spread is in the response's units, whatever the link of mu.
             units = spread if family.link is IDENTITY else spread_on(IDENTITY)
             yield _constant_row(other, prior, structure, units)
@@ -159,6 +159,10 @@ def _term_rows(
                 prior = general.replace("{scale}", rounded_text(own.scale / site.reach))
                 is_scaled = True
             yield Row(address, prior, lb, depends_on_data=is_scaled)
+
+
+def _prior_of(dpar: Dpar, as_brms: bool) -> str:
+    return dpar.brms_prior if as_brms and dpar.brms_prior else dpar.prior
 
 
 def _constant_row(dpar: Dpar, prior: str, structure: Structure, spread: _Spread) -> Row:

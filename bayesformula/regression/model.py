@@ -94,7 +94,7 @@ class RegressionModel(Model):
         )
         layout = lay_out(design, family, response)
         self.parameters, self.blocks = layout.parameters, layout.blocks
-        self._anchor = find_anchor(layout.structure, layout.parameters)
+        self.anchor = find_anchor(layout.structure, layout.parameters)
         self.structure, self.notes = layout.structure, (*design.notes, *notes)
         self._data_cautions = data_cautions(design)
         if residuals := self.structure.residuals:
@@ -215,7 +215,7 @@ class RegressionModel(Model):
                 f'A regression has no defaults {defaults!r}. Use None, "brms" or "bambi".'
             )
         rows = default_rows(
-            self.structure, self.parameters, self._anchor, as_brms=defaults == "brms"
+            self.structure, self.parameters, self.anchor, as_brms=defaults == "brms"
         )
         if defaults != "bambi":
             return rows
@@ -230,7 +230,7 @@ class RegressionModel(Model):
 
     def table_of(self, rows: Sequence[Row], defaults: str | None) -> PriorTable:
         sizes = {"": response_size(self.structure, self.structure.rows, defaults)}
-        return replace(super().table_of(rows, defaults), anchor=self._anchor, sizes=sizes)
+        return replace(super().table_of(rows, defaults), anchor=self.anchor, sizes=sizes)
 
     def admissible(self, priors: Sequence[Prior], theta: Floats) -> Booleans:
         residuals = self.structure.residuals
@@ -249,7 +249,7 @@ class RegressionModel(Model):
             self.design.require_response()
         from bayesformula.regression.likelihood import build
 
-        cautions = check_scale(self._anchor, priors)
+        cautions = check_scale(self.anchor, priors)
         likelihood = build(self.structure, self.parameters, priors)
         likelihood.cautions += cautions
         return likelihood
@@ -456,7 +456,7 @@ class RegressionModel(Model):
 
     def total_log_lik(self, values: Values) -> Floats:
         pieces = (piece.sum(axis=1) for piece in self.log_lik(values, purpose="earlier"))
-        theta = np.stack([values[parameter.name] for parameter in self.parameters])
+        theta = self._theta(values).T
         measured = (m.log_density(DRAWS, theta).sum(axis=0) for m in self.structure.measurements)
         return sum((*pieces, *measured), np.zeros(count_draws(values)))
 

@@ -14,7 +14,10 @@ from bayesformula.frames import Factor, rows_phrase
 from bayesformula.posterior.ops import DRAWS, Array, Ops
 from bayesformula.regression.curves.expression import Expression
 from bayesformula.regression.curves.functions import TESTS, computed
-from bayesformula.regression.expressions.values import Scope, as_numbers, require_finite
+from bayesformula.regression.expressions.values import (
+    Scope,
+    finite_numbers,
+)
 from bayesformula.regression.terms.term import Selection
 from bayesformula.syntax.tree import Node
 
@@ -115,5 +118,4 @@ def _numbers(node: Node, scope: Scope) -> Floats:
                 f"({node.text} == {value.levels[0]!r}).",
             )
         )
-    require_finite(numbers := as_numbers(value, node, scope), node, scope)
-    return np.broadcast_to(numbers, len(scope.index))
+    return np.broadcast_to(finite_numbers(value, node, scope), len(scope.index))

@@ -84,13 +84,7 @@ class Rows:
 
     def spread(self, array: NDArray[Any], axis: int) -> Floats:
         """Give ``axis`` a place for every row of the data, with NaN for the incomplete."""
-        if self.complete.all():
-            return array
-        shape = list(array.shape)
-        shape[axis] = len(self.complete)
-        whole = np.full(shape, np.nan)
-        np.moveaxis(whole, axis, 0)[self.complete] = np.moveaxis(array, axis, 0)
-        return whole
+        return spread(array, self.complete, axis)
 
 
 class Design:
@@ -310,6 +304,15 @@ class Design:
                 f"the factors that it can code are: {listing(factors) or 'none'}. "
                 "To treat numbers as levels, write factor(x) in the formula."
             )
+
+
+def spread(array: Floats, rows: Booleans, axis: int, fill: float = np.nan) -> Floats:
+    """The values of the true ``rows``, with a place along ``axis`` for the others too."""
+    if rows.all():
+        return array
+    whole = np.full((*array.shape[:axis], len(rows), *array.shape[axis + 1 :]), fill)
+    np.moveaxis(whole, axis, 0)[rows] = np.moveaxis(array, axis, 0)
+    return whole
 
 
 def _keep(group: GroupRows, columns: Booleans) -> GroupRows:

@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 from bayesformula.arrays import Floats
 from bayesformula.frames import Factor
 from bayesformula.regression.expressions.evaluator import Evaluator
-from bayesformula.regression.expressions.values import Call, as_numbers, recoded, require_finite
+from bayesformula.regression.expressions.values import (
+    Call,
+    as_numbers,
+    finite_numbers,
+    recoded,
+    require_finite,
+)
 from bayesformula.syntax.formula import Addition
 from bayesformula.syntax.tree import Node
 
@@ -56,10 +62,7 @@ def offset_values(nodes: Sequence[Node], evaluator: Evaluator) -> Floats | None:
 def _summed(nodes: Sequence[Node], evaluator: Evaluator) -> Floats:
     total = np.zeros(len(evaluator.index))
     for node in nodes:
-        require_finite(
-            values := as_numbers(evaluator.evaluate(node), node, evaluator), node, evaluator
-        )
-        total += values
+        total += finite_numbers(evaluator.evaluate(node), node, evaluator)
     return total
 
 
@@ -72,5 +75,4 @@ def _codes(node: Node, evaluator: Evaluator) -> NDArray[Any] | Factor:
         return value
     if isinstance(value, str):
         return Factor(np.zeros(rows, dtype=np.int64), (value,))
-    require_finite(numbers := as_numbers(value, node, evaluator), node, evaluator)
-    return np.broadcast_to(numbers, rows).copy()
+    return np.broadcast_to(finite_numbers(value, node, evaluator), rows).copy()

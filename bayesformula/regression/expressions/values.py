@@ -51,6 +51,11 @@ def as_numbers(value: Value, node: Node, scope: Scope) -> Floats:
     return value.astype(np.float64, copy=False)
 
 
+def finite_numbers(value: Value, node: Node, scope: Scope) -> Floats:
+    require_finite(numbers := as_numbers(value, node, scope), node, scope)
+    return numbers
+
+
 def as_levels(value: Value, node: Node, scope: Scope) -> Factor:
     """A column as a factor."""
     if isinstance(value, Factor):

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesformula.arrays import Floats, Integers
 from bayesformula.collation import english_key
-from bayesformula.distributions.families import Family
+from bayesformula.distributions.mixture import from_description
 from bayesformula.errors import (
     SpecificationError,
     UnsupportedError,
@@ -33,6 +33,7 @@ from bayesformula.priors.rows import Row
 from bayesformula.priors.shrinkage import OVERALL, coefficient_sds
 from bayesformula.priors.table import PriorTable
 from bayesformula.regression.defaults import response_size
+from bayesformula.regression.design.design import spread
 from bayesformula.regression.formula import Formula
 from bayesformula.regression.model import Labelled
 from bayesformula.regression.multivariate.layout import Layout, Member
@@ -40,7 +41,7 @@ from bayesformula.regression.multivariate.outcome import Outcome
 from bayesformula.regression.multivariate.outcomes import has_rescor, read_outcomes
 from bayesformula.regression.multivariate.paths import in_causal_order
 from bayesformula.regression.multivariate.predict import JointPredictions, with_unknown
-from bayesformula.regression.multivariate.responses import SeveralResponses, spread
+from bayesformula.regression.multivariate.responses import SeveralResponses
 from bayesformula.regression.multivariate.rows import Reader
 from bayesformula.regression.multivariate.specification import (
     ROW_ADDITIONS,
@@ -137,7 +138,7 @@ class MultivariateModel(Model):
     def from_description(cls, description: Mapping[str, Any], data: Any) -> Self:
         written, own = description["formula"], description["families"]
         formula = (Multivariate if "parts" in written else Formula).from_description(written)
-        families = [Family(each["family"], each["link"], **each.get("options", {})) for each in own]
+        families = list(map(from_description, own))
         return cls(formula, families if len(own) > 1 else families[0], data)
 
     def description(self) -> dict[str, Any]:

@@ -14,7 +14,6 @@ from bayesformula.distributions.mixture import Mixture
 from bayesformula.errors import BayesFormulaWarning, UnsupportedError
 from bayesformula.frames import as_frame, column_names
 from bayesformula.posterior.model import Axes, Model, Replicates, Values, count_draws
-from bayesformula.priors.anchor import Anchor
 from bayesformula.priors.parameters import Parameter
 from bayesformula.priors.rows import Row
 from bayesformula.priors.table import PriorTable
@@ -76,10 +75,6 @@ class Outcome(RegressionModel):
     def __setstate__(self, state: Any) -> None:
         super().__setstate__(state[0])
         vars(self).update(state[1])
-
-    @property
-    def anchor(self) -> Anchor | None:
-        return self._anchor
 
     @property
     def unknown(self) -> Integers:

@@ -10,12 +10,12 @@ from bayesformula.arrays import Booleans, Floats
 from bayesformula.errors import SpecificationError, check_array_size, listing
 from bayesformula.frames import as_frame, column_names
 from bayesformula.posterior.model import Values, count_draws
+from bayesformula.regression.design.design import spread
 from bayesformula.regression.events import row_weights
 from bayesformula.regression.model import Labelled
 from bayesformula.regression.multivariate.layout import Layout, Member
 from bayesformula.regression.multivariate.outcome import NEW
 from bayesformula.regression.multivariate.residuals import Residuals, moments, moments_in, patterns
-from bayesformula.regression.multivariate.responses import spread
 from bayesformula.regression.multivariate.rows import filled
 from bayesformula.regression.predict import Predictions
 from bayesformula.regression.structure import GroupBlock

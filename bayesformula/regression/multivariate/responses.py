@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayesformula.arrays import Booleans, Floats
+from bayesformula.arrays import Floats
 from bayesformula.posterior.responses import Responses
 from bayesformula.regression.multivariate.layout import Layout
 
@@ -28,12 +28,3 @@ class SeveralResponses(Responses):
             cells = np.s_[member.rows, k : k + 1]
             lower[cells], upper[cells] = own.known_intervals(observed[cells])
         return lower, upper
-
-
-def spread(array: Floats, rows: Booleans, axis: int, fill: float = np.nan) -> Floats:
-    """One response's values, with a place along ``axis`` for each of the model's rows."""
-    if rows.all():
-        return array
-    whole = np.full((*array.shape[:axis], len(rows), *array.shape[axis + 1 :]), fill)
-    np.moveaxis(whole, axis, 0)[rows] = np.moveaxis(array, axis, 0)
-    return whole
