@@ -19,23 +19,27 @@ from bayesformula.regression.bambi.families import COMPLEMENTED, COUNTERPARTS, C
 from bayesformula.regression.bambi.formula import Writer
 from bayesformula.regression.bambi.matching import Place, pair
 from bayesformula.regression.model import RegressionModel
+from bayesformula.regression.multivariate.model import MultivariateModel
 from bayesformula.regression.structure import INTERVAL, Free, Structure
 
 type Spelling = tuple[str, dict[str, float]]
 
 _STATUS = np.array(["none", "right", "left"])
 _TRUNCATED = "Truncated"
+_IN_PYMC = "to_pymc() gives it as a PyMC model."
 
 
 def to_bambi(model: Model, priors: Sequence[Prior]) -> Any:
     """An unfitted ``bambi.Model`` with the same posterior."""
+    if isinstance(model, MultivariateModel):
+        raise _refusal("several responses, mi() or subset()", _IN_PYMC)
     if not isinstance(model, RegressionModel):
-        raise _refusal("a latent model", "to_pymc() gives it as a PyMC model.")
+        raise _refusal("a latent model", _IN_PYMC)
     model.design.require_response()
     if model.structure.curve:
-        raise _refusal("a non-linear formula", "to_pymc() gives it as a PyMC model.")
+        raise _refusal("a non-linear formula", _IN_PYMC)
     for site in model.structure.terms:
-        raise _refusal(f"the term {site.node.text}", "to_pymc() gives it as a PyMC model.")
+        raise _refusal(f"the term {site.node.text}", _IN_PYMC)
     if residuals := model.design.plan.residuals:
         raise _refusal(f"the term {residuals.text}")
     structure, counterpart = model.structure, _counterpart(model)

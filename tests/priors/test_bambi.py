@@ -305,6 +305,7 @@ def test_an_ordinal_model_goes_out_with_centred_columns(family):
         (["y ~ x", "nu ~ x"], "student", None, "formula for nu"),
         ("y ~ x", None, bf.prior("constant(1)"), r"fixed by constant\(1\)"),
         ("F =~ x + y + w", None, None, "latent"),
+        ("mvbind(y, time) ~ x", None, None, "several responses"),
     ],
 )
 def test_what_bambi_cannot_express_is_refused(formula, family, prior, message):
