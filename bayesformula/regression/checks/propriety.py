@@ -212,7 +212,7 @@ class Propriety:
             )
 
     def require_units(self, measurements: Measurements) -> None:
-        """As an SD grows, its likelihood falls by a power for each unit, less one for a flat mean."""
+        """As an SD grows, its likelihood falls by a power a unit, less one for a flat mean."""
         priors, count = self.priors, len(measurements.x)
         for mean, sd in zip(measurements.means, measurements.sds, strict=True):
             if not priors[sd].is_proper and count < 3 - priors[mean].is_proper:
