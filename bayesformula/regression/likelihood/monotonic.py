@@ -6,7 +6,7 @@ theta, with their columns made orthogonal to the others. What the data say of th
 nearly independent of the rises, so they are sampled as the inner likelihood has them.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -16,13 +16,11 @@ from typing import cast
 import numpy as np
 
 from bayesformula.arrays import Floats
-from bayesformula.distributions.priors import DISTRIBUTIONS
 from bayesformula.engine.tape import Slots, Tape, evaluate
 from bayesformula.posterior.blocks.simplex import shares
 from bayesformula.posterior.model import Likelihood, Start, Tuning, Values
 from bayesformula.posterior.ops import DRAWS, Array, Ops
 from bayesformula.posterior.tape_ops import TapeOps
-from bayesformula.priors.parameters import Address
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.checks.propriety import Propriety
 from bayesformula.regression.checks.separation import require_overlap
@@ -30,6 +28,7 @@ from bayesformula.regression.columns import centred, positions
 from bayesformula.regression.groupings import Groupings
 from bayesformula.regression.likelihood.plain import add_as_written
 from bayesformula.regression.likelihood.rowwise import RowwiseLikelihood
+from bayesformula.regression.likelihood.weight_pilot import STANDARD_NORMAL
 from bayesformula.regression.pilot.guesses import guess
 from bayesformula.regression.products import Product, Products
 from bayesformula.regression.structure import GroupColumn, Predictor, Structure
@@ -40,7 +39,6 @@ from bayesformula.regression.transforms.rescaling import is_unbounded
 _MOST_RISES = 400
 # A rise's prior in the pilot, in units of its predictor. Its far bounds keep `arrange` off it.
 _PILOT_SD, _PILOT_BOUND = 3.0, 1e9
-_NORMAL = Prior(distribution=DISTRIBUTIONS["normal"], arguments=(0, 1), row=Address(""), text="")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -110,7 +108,7 @@ def require_overlapping_steps(structure: Structure, propriety: Propriety) -> Non
         for lower, upper in (pair for pair in ends if np.isinf(pair).any()):
             signed = [replace(priors[k], lower=lower, upper=upper)] * count
             require_overlap(
-                replace(typical, dpars={**typical.dpars, rises.dpar: stepped}),
+                typical.with_predictors({rises.dpar: stepped}),
                 Propriety(parameters + [parameters[k]] * count, priors + signed),
             )
 
@@ -227,11 +225,7 @@ class MonotonicLikelihood(Likelihood):
             return
         assert isinstance(inner, _Guide)
         vector = inner.effects_on(tape, self._extended(tape, theta), variates)
-        effects: dict[Hashable, Slots] = {
-            column.key: vector[each.span].reshape(-1, each.n_levels)[k]
-            for each in Groupings(structure).all
-            for k, column in enumerate(each.columns)
-        }
+        effects = {key: vector[places] for key, places in Groupings(structure).places.items()}
         add_as_written(tape, structure, theta, effects, rounded=self._is_stand_in)
 
     def effects(self, theta: Floats, variates: Floats, rng: np.random.Generator) -> Values:
@@ -247,7 +241,7 @@ class MonotonicLikelihood(Likelihood):
         for reach in np.abs(columns).max(axis=0):
             sd = _PILOT_SD * unit / (reach or 1.0)
             far = _PILOT_BOUND * sd
-            self._priors.append(replace(_NORMAL, arguments=(0, sd), lower=-far, upper=far))
+            self._priors.append(replace(STANDARD_NORMAL, arguments=(0, sd), lower=-far, upper=far))
         # Thresholds move together, against the predictor.
         sets = [[k] for k in positions(predictor)] + [list(predictor.thresholds)]
         free = [bool(s) and all(is_unbounded(self._priors[k]) for k in s) for s in sets]
@@ -277,8 +271,7 @@ class MonotonicLikelihood(Likelihood):
                 )[:, 0]
             return replace(column, values=values, is_product=False)
 
-        groups = [replace(b, columns=tuple(map(known, b.columns))) for b in self._stepped.groups]
-        return _Guide(replace(self._stepped, groups=tuple(groups)), self._priors, None)
+        return _Guide(self._stepped.with_group_columns(known), self._priors, None)
 
     def _values(self, tape: Tape, theta: Slots) -> Slots:
         def record() -> Slots:
@@ -310,4 +303,4 @@ def _size(prior: Prior, otherwise: float) -> float:
 
 
 def _has_varying(structure: Structure) -> bool:
-    return any(column.is_product for block in structure.groups for column in block.columns)
+    return any(column.is_product for column in structure.group_columns)

@@ -12,10 +12,11 @@ from bayesformula.errors import LimitError, SpecificationError, UnsupportedError
 from bayesformula.posterior.model import Values
 from bayesformula.priors.parameters import Address, CorrelationBlock, Parameter
 from bayesformula.priors.resolved import Prior
-from bayesformula.regression.layout import check_names
 from bayesformula.regression.multivariate.naming import Naming
 from bayesformula.regression.multivariate.outcome import Outcome
-from bayesformula.regression.multivariate.rows import predicting
+from bayesformula.regression.multivariate.paths import predicting
+from bayesformula.regression.naming import check_names
+from bayesformula.regression.pairs import pair_parameters
 from bayesformula.regression.structure import GroupBlock, GroupColumn
 from bayesformula.regression.terms.imputed import gaps_key
 
@@ -118,7 +119,7 @@ class Layout:
     def links(self, member: Member) -> bool:
         """Whether a response's likelihood is other than that of an ordinary regression."""
         joined = {column.key for block in self.joined for column in block.columns}
-        own = (column for block in member.outcome.structure.groups for column in block.columns)
+        own = member.outcome.structure.group_columns
         is_joined = not joined.isdisjoint(map(member.key, own))
         return bool(self.rescor or is_joined or member.imputed or member.has_true_values)
 
@@ -140,12 +141,7 @@ class Layout:
 
     def _matrix(self, head: str, address: Address, labels: Sequence[str]) -> tuple[int, ...]:
         """A correlation matrix, which takes over any block within it."""
-        like = Parameter(name="", address=address, lower=-1, upper=1, scales=("cor",))
-        members = tuple(
-            self._add(replace(like, name=f"{head}__{earlier}__{later}"))
-            for row, later in enumerate(labels)
-            for earlier in labels[:row]
-        )
+        members = tuple(map(self._add, pair_parameters(head, address, labels)))
         self.blocks = [block for block in self.blocks if not {*block.members} & {*members}]
         self.blocks.append(CorrelationBlock(len(labels), members))
         return members

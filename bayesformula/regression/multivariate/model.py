@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesformula.arrays import Floats, Integers
 from bayesformula.collation import english_key
-from bayesformula.distributions.families import Family
+from bayesformula.distributions.mixture import from_description
 from bayesformula.errors import (
     SpecificationError,
     UnsupportedError,
@@ -33,14 +33,16 @@ from bayesformula.priors.rows import Row
 from bayesformula.priors.shrinkage import OVERALL, coefficient_sds
 from bayesformula.priors.table import PriorTable
 from bayesformula.regression.defaults import response_size
+from bayesformula.regression.design.design import spread
 from bayesformula.regression.formula import Formula
 from bayesformula.regression.model import Labelled
 from bayesformula.regression.multivariate.layout import Layout, Member
 from bayesformula.regression.multivariate.outcome import Outcome
 from bayesformula.regression.multivariate.outcomes import has_rescor, read_outcomes
+from bayesformula.regression.multivariate.paths import in_causal_order
 from bayesformula.regression.multivariate.predict import JointPredictions, with_unknown
-from bayesformula.regression.multivariate.responses import SeveralResponses, spread
-from bayesformula.regression.multivariate.rows import Reader, in_causal_order
+from bayesformula.regression.multivariate.responses import SeveralResponses
+from bayesformula.regression.multivariate.rows import Reader
 from bayesformula.regression.multivariate.specification import (
     ROW_ADDITIONS,
     Multivariate,
@@ -48,6 +50,7 @@ from bayesformula.regression.multivariate.specification import (
     response_name,
 )
 from bayesformula.regression.naming import scalars
+from bayesformula.regression.pairs import pair_labels
 
 _LAST_SECTIONS = {"Regression Coefficients": 1, "Further Distributional Parameters": 2}
 
@@ -135,7 +138,7 @@ class MultivariateModel(Model):
     def from_description(cls, description: Mapping[str, Any], data: Any) -> Self:
         written, own = description["formula"], description["families"]
         formula = (Multivariate if "parts" in written else Formula).from_description(written)
-        families = [Family(each["family"], each["link"], **each.get("options", {})) for each in own]
+        families = list(map(from_description, own))
         return cls(formula, families if len(own) > 1 else families[0], data)
 
     def description(self) -> dict[str, Any]:
@@ -276,8 +279,8 @@ class MultivariateModel(Model):
         return sections + [Section("Residual Correlations", rescor)] * bool(rescor)
 
     def _pairs(self, kind: str, places: Sequence[int], labels: Sequence[str]) -> dict[str, str]:
-        pairs = (f"{kind}({a},{b})" for k, b in enumerate(labels) for a in labels[:k])
-        return {self.parameters[k].name: label for k, label in zip(places, pairs, strict=False)}
+        pairs = zip(places, pair_labels(kind, labels), strict=False)
+        return {self.parameters[k].name: label for k, label in pairs}
 
     def cautions(self, values: Values) -> Sequence[str]:
         return [

@@ -10,12 +10,12 @@ from bayesformula.arrays import Booleans, Floats
 from bayesformula.errors import SpecificationError, check_array_size, listing
 from bayesformula.frames import as_frame, column_names
 from bayesformula.posterior.model import Values, count_draws
+from bayesformula.regression.design.design import spread
 from bayesformula.regression.events import row_weights
 from bayesformula.regression.model import Labelled
 from bayesformula.regression.multivariate.layout import Layout, Member
 from bayesformula.regression.multivariate.outcome import NEW
 from bayesformula.regression.multivariate.residuals import Residuals, moments, moments_in, patterns
-from bayesformula.regression.multivariate.responses import spread
 from bayesformula.regression.multivariate.rows import filled
 from bayesformula.regression.predict import Predictions
 from bayesformula.regression.structure import GroupBlock
@@ -112,7 +112,7 @@ class JointPredictions:
     def _share(self, member: Member, found: Predictions) -> None:
         """Give each new level one set of effects for all the responses that an ID joins."""
         new = {rows.position: rows.new_levels for rows in found.rows.groups}
-        own = {member.key(c): c for block in found.structure.groups for c in block.columns}
+        own = {member.key(c): c for c in found.structure.group_columns}
         for block in self._layout.joined:
             for k, column in enumerate(own.get(each.key) for each in block.columns):
                 if column is not None and (levels := new.get(column.source[0])):
