@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayesformula.distributions.families import Family
 from bayesformula.errors import BayesFormulaWarning, SpecificationError, listing, warn
+from bayesformula.frames import column_names
 from bayesformula.posterior.model import Model
 from bayesformula.regression.design import Design
 from bayesformula.regression.design.encoding import contrast_keys
@@ -16,13 +17,14 @@ from bayesformula.regression.formula import Formula
 from bayesformula.regression.model import RegressionModel
 from bayesformula.regression.multivariate.model import MultivariateModel, needs_outcomes
 from bayesformula.regression.multivariate.specification import Multivariate, as_family
-from bayesformula.sem.data.prepare import labels_among_columns
 from bayesformula.sem.data.summaries import summaries_of
 from bayesformula.sem.model import LatentModel
 from bayesformula.sem.specification.sem import SEM
+from bayesformula.syntax import arithmetic
 from bayesformula.syntax.formula_update import fill_dots, fill_parameter_dots
 from bayesformula.syntax.lavaan import looks_like_sem
 from bayesformula.syntax.lavaan_tokens import outside_brackets, span_of, statements
+from bayesformula.syntax.lavaan_tree import Constraint, Definition, Relation, Syntax
 
 type Earlier = Formula | Multivariate | None
 
@@ -183,15 +185,20 @@ def _spelled_out(formula: Any, data: Any, family: Any) -> Formula | Multivariate
     if isinstance(formula, SEM) or looks_like_sem(formula) or summaries_of(data):
         text = formula if isinstance(formula, str) else formula.syntax
         if family is not None:
-            raise _ambiguous("A family was given, but an SEM has none.", text)
+            problem = "A family was given, but an SEM has none."
+            raise _ambiguous(problem, text, data) or SpecificationError(f"{problem} Leave it out.")
         if isinstance(formula, SEM):
             return formula
         sem = SEM(formula)
-        if labels := labels_among_columns(sem.parsed, data):
-            raise _ambiguous(
+        if labels := _labels_among_columns(sem.parsed, data):
+            problem = (
                 f"{listing(labels)} stands before a * and is also a column, so it could be a "
-                "label (in an SEM) or part of an interaction (in a regression).",
-                text,
+                "label or part of an interaction."
+            )
+            raise _ambiguous(problem, text, data) or SpecificationError(
+                f"{problem} Say which you mean.\n"
+                f"  A label: bf.SEM({_quoted(text)})\n"
+                "  An interaction: an SEM writes x*z as x + z + x:z"
             )
         return sem
     if responses := _several_responses(formula):
@@ -218,8 +225,33 @@ def _several_responses(formula: str) -> str:
     return ""
 
 
-def _ambiguous(problem: str, text: str) -> SpecificationError:
-    formulas = ", ".join(_quoted(span_of(tokens).text) for tokens in statements(text)[:4])
+def _labels_among_columns(syntax: Syntax, data: Any) -> list[str]:
+    """The labels that are also columns, so that ``x*z`` may have been meant as an interaction.
+
+    One that a definition or a constraint uses is surely a label.
+    """
+    summaries = summaries_of(data)
+    columns = set(column_names(next(iter(summaries.values())).matrix if summaries else data))
+    for statement in syntax.statements:
+        if isinstance(statement, Definition | Constraint):
+            columns -= {use.name for use in arithmetic.names(statement.expression)}
+    labels = (
+        setting.text
+        for relation in syntax.all(Relation)
+        if relation.op == "~"
+        for modifier in relation.modifiers
+        for setting in modifier.settings
+        if setting.kind == "label" and modifier.span.text.strip("`") == setting.text
+    )
+    return [label for label in dict.fromkeys(labels) if label in columns]
+
+
+def _ambiguous(problem: str, text: str, data: Any) -> SpecificationError | None:
+    """An error that offers an SEM and a regression, unless this can be no regression."""
+    lines = [span_of(tokens).text for tokens in statements(text)]
+    if summaries_of(data) or any(map(looks_like_sem, lines)):
+        return None
+    formulas = ", ".join(map(_quoted, lines[:4]))
     return SpecificationError(
         f"{problem} Say which you mean.\n"
         f"  A latent or path model, without family=: bf.SEM({_quoted(text)})\n"

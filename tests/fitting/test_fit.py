@@ -177,6 +177,27 @@ def test_an_ambiguous_shorthand_shows_both_spellings(formula, family):
         bf.get_prior(formula, TESTS, family)
 
 
+@pytest.mark.parametrize("use", ["serial := a*x5*b", "x5 > 0"])
+def test_a_columns_name_is_a_label_if_a_definition_or_constraint_uses_it(use):
+    text = f"x2 ~ a*x1; x3 ~ x5*x2 + x1; x4 ~ b*x3; {use}"
+    assert str(bf.get_prior(text, TESTS)) == str(bf.get_prior(bf.SEM(text), TESTS))
+
+
+@pytest.mark.parametrize(
+    ("formula", "data", "family", "advice"),
+    [
+        ("x2 ~ a*x1; x3 ~ b*x2 + x4*x5; ab := a*b", TESTS, None, r"(?s)^x4 .*bf\.SEM\(.*x:z"),
+        ("f =~ x1 + x2 + x3; f ~ x4*x5", TESTS, None, "x:z"),
+        ("x1 ~ x2*x3", bf.Covariance(TESTS[["x1", "x2", "x3"]].cov(), 100), None, "x:z"),
+        ("f =~ x1 + x2 + x3", TESTS, "student", "Leave it out"),
+    ],
+)
+def test_what_can_only_be_an_sem_is_offered_no_formula(formula, data, family, advice):
+    with pytest.raises(bf.SpecificationError, match=advice) as caught:
+        bf.get_prior(formula, data, family)
+    assert "Formula" not in str(caught.value)
+
+
 @pytest.mark.parametrize(
     "options",
     [{"chains": 0}, {"draws": 1.5}, {"seed": -1}, {"target_accept": 1}, {"sample_prior": "y"}],

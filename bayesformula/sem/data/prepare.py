@@ -21,28 +21,11 @@ from bayesformula.sem.data import categories, levels
 from bayesformula.sem.data.checks import check_factor_names, check_group, check_sizes
 from bayesformula.sem.data.kinship import matched_kinship
 from bayesformula.sem.data.sample import Clusters, GroupSample, Pattern, Sample
-from bayesformula.sem.data.summaries import summaries_of
 from bayesformula.sem.data.unused import blank_unused, unused_places, with_unused_filled
 from bayesformula.sem.process.reading import process_on
 from bayesformula.sem.specification.process import process_term
 from bayesformula.sem.specification.roles import Roles
 from bayesformula.sem.specification.sem import SEM
-from bayesformula.syntax.lavaan_tree import Relation, Syntax
-
-
-def labels_among_columns(syntax: Syntax, data: Any) -> list[str]:
-    """The labels that are also columns, so that ``x*z`` may have been meant as an interaction."""
-    summaries = summaries_of(data)
-    columns = set(frames.column_names(next(iter(summaries.values())).matrix if summaries else data))
-    labels = (
-        setting.text
-        for relation in syntax.all(Relation)
-        if relation.op == "~"
-        for modifier in relation.modifiers
-        for setting in modifier.settings
-        if setting.kind == "label" and modifier.span.text.strip("`") == setting.text
-    )
-    return [label for label in dict.fromkeys(labels) if label in columns]
 
 
 def read_columns(
