@@ -12,6 +12,7 @@ from bayesformula.documents.numbers import number, shared_decimals
 from bayesformula.errors import SpecificationError
 
 _IN_THE_ESTIMATES_UNITS = {"estimate", "error", "mean", "sd", "median", "mad", "lower", "upper"}
+_SHARES_OF_DRAWS = {"pd", "ppp"}
 
 
 class Frame(pd.DataFrame):
@@ -75,7 +76,7 @@ def table_of(frame: pd.DataFrame, digits: int | None = None, index: bool = True)
             columns.append([number(value, digits) for value in values])
         elif by_row and name in _IN_THE_ESTIMATES_UNITS:
             columns.append(list(map(number, values, by_row)))
-        elif name == "pd":
+        elif name in _SHARES_OF_DRAWS:
             columns.append([number(value, 3) for value in values])
         else:
             columns.append(_numbers(values))

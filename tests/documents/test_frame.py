@@ -51,6 +51,11 @@ def test_decimals_follow_the_interval_and_no_number_becomes_zero():
         frame.to_html(digits=-1)
 
 
+def test_a_predictive_p_value_has_three_decimals_however_small():
+    frame = Frame({"ppp": [0.00025, 0.0, 0.5]})
+    assert cells(frame.to_markdown())[1:] == [["0.000"], ["0.000"], ["0.500"]]
+
+
 def test_a_frame_is_a_data_frame_and_its_selections_are_frames():
     index = pd.MultiIndex.from_product([["a", "b"], [1, 2]], names=["level", "k"])
     plain = pd.DataFrame({"x": [0.5, 1.25, 2.0, 3.0], "note": ["a|b", None, "", ""]}, index)
