@@ -141,7 +141,8 @@ def calibrate(
     **settings
         ``chains``, ``draws``, ``warmup``, ``target_accept``, ``backend`` and ``backend_options``.
     """
-    refuse_unknown("calibrate", settings, [setting.name for setting in fields(Settings)])
+    known = [setting.name for setting in fields(Settings) if setting.name != "sample_prior"]
+    refuse_unknown("calibrate", settings, known)
     shared = Settings(**{"cores": 1, **settings}, seed=seed, sample_prior="no")
     check_count("simulations", simulations, 1)
     if shared.chains * shared.draws < _RANKED:

@@ -192,3 +192,8 @@ def test_an_unknown_data_set_is_named_beside_the_known():
     fits = bf.fit_many("Reaction ~ Days", {"all": SLEEP}, **QUICK)
     with pytest.raises(bf.DataError, match=r"no data set 0\. They are: all"):
         fits[0]
+
+
+def test_calibrate_names_sample_prior_as_an_argument_that_it_lacks():
+    with pytest.raises(TypeError, match=r"calibrate\(\) got an unexpected .* 'sample_prior'"):
+        bf.calibrate("y ~ 1", pd.DataFrame({"y": [0.0, 1.0]}), sample_prior="yes")
