@@ -1,17 +1,12 @@
 """From what a user writes to a model: the shorthands, and where they could mean two things."""
 
-import warnings
 from typing import Any
-from unicodedata import normalize
 
 import pandas as pd
 
-from bayesformula.distributions.families import Family
-from bayesformula.errors import BayesFormulaWarning, SpecificationError, listing, warn
+from bayesformula.errors import SpecificationError, listing
 from bayesformula.frames import column_names
 from bayesformula.posterior.model import Model
-from bayesformula.regression.design import Design
-from bayesformula.regression.design.encoding import contrast_keys
 from bayesformula.regression.design.plan import Plan, require_columns
 from bayesformula.regression.formula import Formula
 from bayesformula.regression.model import RegressionModel
@@ -21,7 +16,6 @@ from bayesformula.sem.data.summaries import summaries_of
 from bayesformula.sem.model import LatentModel
 from bayesformula.sem.specification.sem import SEM
 from bayesformula.syntax import arithmetic
-from bayesformula.syntax.formula_update import fill_dots, fill_parameter_dots
 from bayesformula.syntax.lavaan import looks_like_sem
 from bayesformula.syntax.lavaan_tokens import outside_brackets, span_of, statements
 from bayesformula.syntax.lavaan_tree import Constraint, Definition, Relation, Syntax
@@ -29,7 +23,6 @@ from bayesformula.syntax.lavaan_tree import Constraint, Definition, Relation, Sy
 type Earlier = Formula | Multivariate | None
 
 _QUOTED_LENGTH = 200
-_CONTRASTS_DROPPED = "The earlier contrasts are not carried over to this formula. Give it its own."
 
 
 def build_model(
@@ -41,7 +34,7 @@ def build_model(
     """
     if data is None:
         raise SpecificationError("No data was given. Pass a data frame after the formula.")
-    specification = _spelled_out(formula, data, family)
+    specification = spelled_out(formula, data, family)
     if not isinstance(specification, SEM):
         specification = specification.with_data2(data2, earlier)
     elif data2 is not None:
@@ -79,48 +72,8 @@ def rebuild_model(description: dict[str, Any], data: pd.DataFrame) -> Model:
     return RegressionModel.from_description(description, data)
 
 
-def respecify(model: Model, data: Any, **changes: Any) -> Model:
-    """The model with another ``formula``, ``family`` or ``data2``, on ``data`` or its own."""
-    own = model.arguments() | ({} if data is None else {"data": data})
-    if isinstance(model, MultivariateModel):
-        if "formula" in changes:
-            changes["formula"] = _amended(changes["formula"], model)
-        return build_model(**own | changes, earlier=model.formula)
-    if not isinstance(model, RegressionModel):
-        text = changes.get("formula")
-        if isinstance(text, str) and not changes.get("family") and own["formula"].options():
-            changes["formula"] = SEM(text, **own["formula"].options())
-        return build_model(**own | changes)
-    if "formula" in changes:
-        formula = changes["formula"]
-        is_sem_text = isinstance(formula, str) and looks_like_sem(formula)
-        # Any other family may be meant for distributional formulas, so it stays to be asked about.
-        if isinstance(formula, SEM) or (is_sem_text and model.family == Family("gaussian")):
-            own["family"] = None
-        elif not is_sem_text:
-            filled = _with_dots_filled(formula, model.formula)
-            filled = _spelled_out(filled, own["data"], (own | changes)["family"])
-            changes["formula"] = _with_contrasts_of(model.formula, filled, own["data"])
-    return build_model(**own | changes, earlier=model.formula)
-
-
-def _parts(formula: Earlier) -> tuple[Formula, ...]:
+def formulas_of(formula: Earlier) -> tuple[Formula, ...]:
     return formula.formulas if isinstance(formula, Multivariate) else (formula,) if formula else ()
-
-
-def _amended(formula: Any, model: MultivariateModel) -> Any:
-    """Dots amend each of the model's formulas, and factors keep their coding."""
-    parts = _parts(earlier := model.formula)
-    if (filled := [_with_dots_filled(formula, part) for part in parts])[0] is formula:
-        if any(part.contrasts for part in parts):
-            warn(_CONTRASTS_DROPPED)
-        return formula
-    amended = [
-        Formula.from_description(new.description() | {"contrasts": old.description()["contrasts"]})
-        for new, old in zip(filled, parts, strict=True)
-    ]
-    is_several = isinstance(earlier, Multivariate)
-    return Multivariate(*amended, rescor=bool(model.layout.rescor)) if is_several else amended[0]
 
 
 def _check_taken_away(formula: Formula, data: Any, earlier: Earlier) -> None:
@@ -130,49 +83,14 @@ def _check_taken_away(formula: Formula, data: Any, earlier: Earlier) -> None:
     """
     if not any("-" in side.text for side in formula.parsed.sides.values()):
         return
-    sides = [side for part in _parts(earlier) for side in part.parsed.sides.values()]
+    sides = [side for part in formulas_of(earlier) for side in part.parsed.sides.values()]
     checked = {node.text for side in sides for node in side.walk()}
     plan = Plan.of(formula, data)
     nodes = (node for side in plan.all_sides() for node in side.variables)
     require_columns((node for node in nodes if node.text not in checked), plan.available, data)
 
 
-def _with_dots_filled(formula: Any, earlier: Formula) -> Any:
-    """Text with a dot amends the earlier formula, and anything else replaces it."""
-    main, *others = formula if isinstance(formula, list | tuple) and formula else [formula]
-    if not all(isinstance(text, str) for text in (main, *others)):
-        return formula
-    filled = fill_dots(main, earlier.main)
-    amended = [fill_parameter_dots(text, earlier.others) for text in others]
-    if filled is None and amended == others:
-        return formula
-    return Formula(filled or main, *(amended or earlier.others), nl=earlier.nl, mecor=earlier.mecor)
-
-
-def _with_contrasts_of(earlier: Formula, formula: Any, data: Any) -> Any:
-    """Factors keep their coding, as in R, unless the new formula gives them another."""
-    if isinstance(formula, SEM) or not earlier.contrasts:
-        return formula
-    if isinstance(formula, Multivariate) or needs_outcomes(formula):
-        warn(_CONTRASTS_DROPPED)
-        return formula
-    with warnings.catch_warnings(action="ignore", category=BayesFormulaWarning):
-        factors = Design(formula, data).factors
-    before = {normalize("NFC", key): each for key, each in earlier.contrasts.items()}
-    kept: dict[str, Any] = {}
-    given = {normalize("NFC", key) for key in formula.contrasts}
-    for factor in factors:
-        keys = contrast_keys(factor.node, factor.columns)
-        is_coded = factor.node.is_call("C") and len(factor.node.children) > 1
-        if given.isdisjoint(keys) and not is_coded:
-            kept |= {key: before[key] for key in [key for key in keys if key in before][:1]}
-    contrasts = kept | dict(formula.contrasts)
-    return Formula(
-        formula.main, *formula.others, nl=formula.nl, mecor=formula.mecor, contrasts=contrasts
-    )
-
-
-def _spelled_out(formula: Any, data: Any, family: Any) -> Formula | Multivariate | SEM:
+def spelled_out(formula: Any, data: Any, family: Any) -> Formula | Multivariate | SEM:
     if isinstance(formula, Formula | Multivariate):
         return formula
     if isinstance(formula, list | tuple) and formula:

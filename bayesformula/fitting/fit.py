@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from bayesformula.errors import listing, warn
 from bayesformula.fitting.hypotheses import HypothesisMethods
 from bayesformula.fitting.margins import MarginMethods
 from bayesformula.fitting.measurement import MeasurementMethods
@@ -15,18 +14,14 @@ from bayesformula.fitting.plots import PlotMethods
 from bayesformula.fitting.request import PathLike, fit_path, obtain
 from bayesformula.fitting.rows import RowMethods
 from bayesformula.fitting.spellings import refuse_unknown
+from bayesformula.fitting.updating import carried_over, respecify
 from bayesformula.fitting.validation import Validation
 from bayesformula.fitting.workbench import Workbench
 from bayesformula.posterior.export import draws_frame
-from bayesformula.posterior.model import Model
 from bayesformula.posterior.settings import Settings
-from bayesformula.priors.matching import Matcher
-from bayesformula.priors.override import Override
-from bayesformula.priors.rows import Row, as_arguments
 from bayesformula.priors.table import PriorTable
 from bayesformula.report.selection import matching_names, requested_names
 from bayesformula.report.summary import Summary
-from bayesformula.specification import respecify
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -163,7 +158,7 @@ class Fit(
         if resets:
             table = model.table(defaults)
         elif model is not result.model or "defaults" in changes:
-            table = _carried_over(table, model, defaults)
+            table = carried_over(table, model, defaults)
         updated = obtain(
             model,
             table.overridden(changes.get("prior")),
@@ -207,17 +202,3 @@ class Fit(
 
         self._result.require_one_data_set("to_bambi")
         return to_bambi(self._result.model, self._result.priors)
-
-
-def _carried_over(old: PriorTable, model: Model, defaults: str | None) -> PriorTable:
-    """Fresh defaults under those of the user's rows that the new model still has."""
-    table = model.table(defaults)
-    matcher = Matcher((row.address for row in table.given), table.parameters)
-    kept: list[Row] = []
-    lost: list[Row] = []
-    for row in old.overrides.values():
-        (kept if matcher.find(row.address) else lost).append(row)
-    if lost:
-        rows = listing(f"{row.prior} on {as_arguments(row.address)}" for row in lost)
-        warn(f"The updated model has no row for these priors, so they were dropped: {rows}.")
-    return table.overridden(Override(tuple(kept)))
