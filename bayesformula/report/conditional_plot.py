@@ -16,22 +16,19 @@ from bayesformula.frames import as_factor, label
 from bayesformula.posterior.grid import Effect, Points, Settings, in_words, shown
 from bayesformula.report.style import (
     COLOURS,
+    MOST_PANELS,
     SOURCE_COLOURS,
     add_legend,
     add_note,
+    check_panel_count,
+    label_levels,
     label_outer,
     palette,
     panels,
     plain,
     scatter_rows,
 )
-from bayesformula.report.window import (
-    FARTHEST,
-    MOST_PANELS,
-    check_panel_count,
-    label_levels,
-    spans_decades,
-)
+from bayesformula.report.window import FARTHEST, spans_decades
 
 _LONGEST_LEGEND = 24
 _MOST_LARGE_PANELS = 9

@@ -14,12 +14,14 @@ from bayesformula.report.style import (
     SOURCE_COLOURS,
     add_legend,
     add_note,
+    check_panel_count,
     label_lines,
+    label_log_axis,
     palette,
     panels,
     plain,
 )
-from bayesformula.report.window import FARTHEST, check_panel_count, label_log_axis
+from bayesformula.report.window import FARTHEST
 from bayesformula.robust import quantiles
 
 

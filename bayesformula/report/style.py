@@ -9,15 +9,17 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, MaxNLocator
 from matplotlib.transforms import ScaledTranslation
 
-from bayesformula.errors import SpecificationError
+from bayesformula.errors import LimitError, SpecificationError
 
 # Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#F0E442")
 POSTERIOR, PRIOR, OBSERVED = COLOURS[0], COLOURS[4], "#1A1A1A"
 SOURCE_COLOURS = {"posterior": POSTERIOR, "prior": PRIOR}
 
+MOST_PANELS = 100
 MOST_LINES = 80
 """More lines than this cannot each have a name."""
 
@@ -178,3 +180,26 @@ def label_lines(ax: Any, names: Sequence[str]) -> None:
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.grid(axis="y", color="0.93")
     ax.set_axisbelow(True)
+
+
+def check_panel_count(count: int, remedy: str) -> None:
+    if count > MOST_PANELS:
+        raise LimitError(f"A figure holds at most {MOST_PANELS} panels, not {count}. {remedy}")
+
+
+def label_levels(ax: Any, labels: Sequence[str], most: int = 30) -> None:
+    """Name the places 0, 1, ... along the x axis, slanting or thinning the names to fit."""
+    places = np.arange(len(labels))[:: 1 + (len(labels) - 1) // most]
+    is_crowded = len(places) * max(len(labels[place]) + 1 for place in places) > 42
+    style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
+    ax.set_xticks(places, [plain(labels[k]) for k in places], **(style if is_crowded else {}))
+    ax.set_xlim(-0.6, len(labels) - 0.4)
+
+
+def label_log_axis(axis: Any) -> None:
+    """Plain numbers in place of powers of ten, where the axis spans few decades."""
+    if (decades := np.ptp(np.log10(axis.get_view_interval()))) < 3:
+        even = LogLocator(subs=(1, 2, 5)) if decades > 0.7 else MaxNLocator(5, steps=[1, 2, 5, 10])
+        axis.set_major_locator(even)
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_formatter("")

@@ -17,12 +17,13 @@ from bayesformula.report.style import (
     PRIOR,
     add_legend,
     add_note,
+    check_panel_count,
     draw_density,
     hide_heights,
     panels,
     plain,
 )
-from bayesformula.report.window import Window, check_panel_count
+from bayesformula.report.window import Window
 
 _MOST_BY_DEFAULT = 12
 

@@ -1,21 +1,17 @@
 """Choosing what an axis shows of draws that may be wild, and smoothing them there."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from matplotlib.ticker import LogLocator, MaxNLocator
 
 from bayesformula.arrays import Floats, Integers
-from bayesformula.errors import LimitError
-from bayesformula.report.style import plain
+from bayesformula.report.style import label_log_axis
 from bayesformula.robust import quantiles
 
 FARTHEST = 1e100
 """Matplotlib's ticks overflow not far beyond this."""
 
-MOST_PANELS = 100
 _BINS = 512
 _MARGIN = 128
 _ENOUGH_FOR_A_SPREAD = 5000
@@ -112,15 +108,6 @@ class Window:
             label_log_axis(getattr(ax, f"{axis}axis"))
 
 
-def label_log_axis(axis: Any) -> None:
-    """Plain numbers in place of powers of ten, where the axis spans few decades."""
-    if (decades := np.ptp(np.log10(axis.get_view_interval()))) < 3:
-        even = LogLocator(subs=(1, 2, 5)) if decades > 0.7 else MaxNLocator(5, steps=[1, 2, 5, 10])
-        axis.set_major_locator(even)
-        axis.set_major_formatter("{x:g}")
-        axis.set_minor_formatter("")
-
-
 def density_between(draws: Floats, low: float, high: float) -> tuple[Floats, Floats]:
     """The density where the view and the draws overlap, so that a bound stays sharp."""
     finite = draws[np.isfinite(draws)]
@@ -135,20 +122,6 @@ def spans_decades(values: Floats) -> bool:
     """Whether values that are never negative range so widely that they need a log axis."""
     positive = values[values > 0]
     return bool(len(positive) and not (values < 0).any() and positive.max() / 1e3 > positive.min())
-
-
-def check_panel_count(count: int, remedy: str) -> None:
-    if count > MOST_PANELS:
-        raise LimitError(f"A figure holds at most {MOST_PANELS} panels, not {count}. {remedy}")
-
-
-def label_levels(ax: Any, labels: Sequence[str], most: int = 30) -> None:
-    """Name the places 0, 1, ... along the x axis, slanting or thinning the names to fit."""
-    places = np.arange(len(labels))[:: 1 + (len(labels) - 1) // most]
-    is_crowded = len(places) * max(len(labels[place]) + 1 for place in places) > 42
-    style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
-    ax.set_xticks(places, [plain(labels[k]) for k in places], **(style if is_crowded else {}))
-    ax.set_xlim(-0.6, len(labels) - 0.4)
 
 
 def _finite(values: Floats) -> Floats:

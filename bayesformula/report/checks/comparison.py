@@ -17,7 +17,7 @@ from bayesformula.inference.psis import LEAST_DRAWS
 from bayesformula.posterior.model import Model, count_draws
 from bayesformula.posterior.responses import Variable
 from bayesformula.posterior.result import Result
-from bayesformula.report.window import check_panel_count
+from bayesformula.report.style import check_panel_count
 
 _DEFAULT_CELLS = 10_000_000
 _FEWEST_DRAWS, _FEWEST_WEIGHTED = 10, 100

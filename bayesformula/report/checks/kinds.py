@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from bayesformula.arrays import Floats
 from bayesformula.inference.uniformity import Uniformity
 from bayesformula.report.checks.comparison import Panel
-from bayesformula.report.style import OBSERVED, PRIOR, hide_heights, plain
-from bayesformula.report.window import FARTHEST, Window, label_levels
+from bayesformula.report.style import OBSERVED, PRIOR, hide_heights, label_levels, plain
+from bayesformula.report.window import FARTHEST, Window
 from bayesformula.robust import quantiles
 
 INTERVALS = "median, 50% and 90% intervals"

@@ -9,8 +9,7 @@ from bayesformula.arrays import Floats
 from bayesformula.errors import DataError, SpecificationError
 from bayesformula.posterior.responses import Responses
 from bayesformula.report.checks.kinds import interval_marks
-from bayesformula.report.style import OBSERVED
-from bayesformula.report.window import label_levels
+from bayesformula.report.style import OBSERVED, label_levels
 
 MOMENTS = {"means": "mean", "sds": "standard deviation", "correlations": "correlation"}
 _MOST_PAIRS = 45

@@ -15,8 +15,8 @@ from bayesformula.posterior.responses import Variable
 from bayesformula.posterior.result import Result
 from bayesformula.report.checks import kinds
 from bayesformula.report.checks.comparison import Comparison, Panel, Request
-from bayesformula.report.style import SOURCE_COLOURS, add_legend, panels
-from bayesformula.report.window import Window, check_panel_count
+from bayesformula.report.style import SOURCE_COLOURS, add_legend, check_panel_count, panels
+from bayesformula.report.window import Window
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

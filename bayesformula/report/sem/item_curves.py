@@ -35,7 +35,6 @@ class ItemCurves(Document):
     def plot(self, kind: str = "probability", *, ax: "Axes | None" = None) -> "Figure":
         """A panel of ``"probability"`` for each item, or of ``"information"`` for each factor."""
         from bayesformula.report import style
-        from bayesformula.report.window import check_panel_count
 
         if kind not in ("probability", "information"):
             raise SpecificationError(f'kind must be "probability" or "information", not {kind!r}.')
@@ -47,7 +46,7 @@ class ItemCurves(Document):
         panels = frame.groupby([*keys, "group"], sort=False)
         # An item's groups stand side by side.
         order = [(*own, g) for own in frame[keys].drop_duplicates().to_numpy() for g in groups]
-        check_panel_count(len(order), "Name fewer items.")
+        style.check_panel_count(len(order), "Name fewer items.")
         columns = len(groups) * max(1, 4 // len(groups)) if len(groups) > 1 else None
         size = (5.6, 4.0) if len(order) == 1 else (3.5, 2.5) if is_by_item else (4.2, 3.2)
         figure, axes = style.panels(len(order), columns=columns, size=size, ax=ax, sharey=True)
