@@ -12,6 +12,7 @@ from bayesformula.fitting.latent import LatentMethods
 from bayesformula.fitting.predictions import PredictionMethods
 from bayesformula.frames import as_frame, column_names
 from bayesformula.intervals import check_probability
+from bayesformula.posterior.margins import unused_name
 from bayesformula.regression import row_summaries
 from bayesformula.regression.model import RegressionModel
 from bayesformula.regression.multivariate.model import MultivariateModel
@@ -203,9 +204,7 @@ class RowMethods(PredictionMethods, LatentMethods):
         whole = pd.concat(tables, names=["resp"])
         if long:
             labels = whole.index.get_level_values("resp")
-            whole = whole.assign(**{"resp" + "__" * ("resp" in whole): labels}).reset_index(
-                drop=True
-            )
+            whole = whole.assign(**{unused_name("resp", whole): labels}).reset_index(drop=True)
         return self._marked(whole)
 
     def _predictions(

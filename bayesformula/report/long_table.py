@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesformula.errors import check_array_size
+from bayesformula.posterior.margins import unused_name
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -17,7 +18,7 @@ def beside(rows: pd.DataFrame, ours: Mapping[Any, Any], repeats: int) -> pd.Data
     places = np.repeat(np.arange(len(rows)), repeats)
     table = rows.take(places).reset_index(drop=True)
     for name, values in {"row": places, **ours}.items():
-        table[name + "__" * (name in rows)] = values
+        table[unused_name(name, rows)] = values
     return table
 
 

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import bayesformula as bf
+from bayesformula.report.long_table import beside
 
 SLEEP = bf.datasets.load("sleepstudy")
 TESTS = bf.datasets.load("holzinger_swineford")
@@ -192,3 +193,8 @@ def test_long_tables_take_categories_indicators_and_foreign_tables(ratings):
     own = long[(long["row"] == 4) & (long["indicator"] == "x2")]
     np.testing.assert_array_equal(own["prediction"], wide.values.ravel())
     assert (own["x1"] == TESTS.at[5, "x1"]).all()
+
+
+def test_a_long_table_overwrites_none_of_the_datas_columns():
+    table = beside(pd.DataFrame({"row": ["a"], "row__": ["b"]}), {}, 1)
+    assert table.to_dict("list") == {"row": ["a"], "row__": ["b"], "row____": [0]}
