@@ -140,8 +140,6 @@ class NormalRows(Observation):
         import pymc as pm
         import pytensor.tensor as pt
 
-        from bayesformula.posterior.pymc_variables import dimensions, variable
-
         table, sample = self.table, self.fitted
         if not sample.has_rows:
             for code, (data, implied) in enumerate(zip(self.cross_products, groups, strict=True)):
@@ -149,7 +147,6 @@ class NormalRows(Observation):
                 density = self._pymc_joint(residuals, data.count, implied.covariance, hyper)
                 pm.Potential(f"likelihood{group_suffix(code)}", density)
             return
-        order = np.argsort(np.concatenate([group.places for group in sample.groups]))
 
         def by_group(inputs: Sequence[Matrix]) -> Iterator[tuple[GroupSample, Implied, Hyper]]:
             """PyMC passes copies of the inputs, in one flat list."""
@@ -162,28 +159,55 @@ class NormalRows(Observation):
                 self._pymc_means(group, implied) + self._pymc_noise(group, implied, given)
                 for group, implied, given in by_group(inputs)
             ]
-            return pt.concatenate(rows)[order]
+            return self._in_order(rows)
 
         def log_density(y: Matrix, *inputs: Matrix) -> Matrix:
-            terms = []
-            for group, implied, given in by_group(inputs):
-                residuals = y[group.places] - self._pymc_means(group, implied)
-                if not table.meanstructure:
-                    residuals -= residuals.mean(axis=0)
-                terms.append(self._pymc_terms(residuals, group, implied, given))
-            return pt.concatenate(terms)[order] if self.are_independent else pt.sum(terms)
+            terms = [
+                self._pymc_density(y[group.places], group, implied, given)
+                for group, implied, given in by_group(inputs)
+            ]
+            return self._in_order(terms) if self.are_independent else pt.sum(terms)
+
+        inputs = [*hyper.values(), *(part for implied in groups for part in implied)]
+        self._add_response(inputs, draw, log_density)
+
+    def _add_response(
+        self,
+        inputs: Sequence[Matrix],
+        draw: Callable[..., Matrix],
+        log_density: Callable[..., Matrix],
+    ) -> None:
+        """Add ``y``, from functions of all the rows."""
+        import pytensor.tensor as pt
+
+        from bayesformula.posterior.pymc_variables import dimensions, variable
 
         variable(
             RESPONSE,
-            [*hyper.values(), *(part for implied in groups for part in implied)],
+            inputs,
             draw=draw,
             log_density=log_density,
             joint_axes=1 if self.are_independent else 2,
             # Given an array, PyMC would impute the missing values, which are integrated out.
-            observed=pt.constant(sample.rows[:, : table.width]),
-            dims=dimensions(axes_of(table, sample)),
+            observed=pt.constant(self.fitted.rows[:, self.table.response_places]),
+            dims=dimensions(axes_of(self.table, self.fitted)),
             class_name="Rows",
         )
+
+    def _in_order(self, by_group: Sequence[Matrix]) -> Matrix:
+        import pytensor.tensor as pt
+
+        places = np.concatenate([group.places for group in self.fitted.groups])
+        return pt.concatenate(by_group)[np.argsort(places)]
+
+    def _pymc_density(
+        self, y: Matrix, group: GroupSample, implied: Implied, hyper: Hyper
+    ) -> Matrix:
+        """``_pymc_terms``, from the group's values."""
+        residuals = y - self._pymc_means(group, implied)
+        if not self.table.meanstructure:
+            residuals -= residuals.mean(axis=0)
+        return self._pymc_terms(residuals, group, implied, hyper)
 
     def _pymc_means(self, group: GroupSample, implied: Implied) -> Matrix:
         """Without a mean structure, they average to the sample's."""

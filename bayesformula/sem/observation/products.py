@@ -11,7 +11,6 @@ import numpy as np
 
 from bayesformula.arrays import Floats
 from bayesformula.posterior.model import Values
-from bayesformula.posterior.names import RESPONSE
 from bayesformula.sem.data.sample import GroupSample, Sample
 from bayesformula.sem.implied.algebra import InPytensor, Matrix
 from bayesformula.sem.implied.moments import Moments
@@ -19,7 +18,6 @@ from bayesformula.sem.implied.network import Implied, Network
 from bayesformula.sem.implied.polynomials import Polynomials, with_products
 from bayesformula.sem.linear_algebra import lower_roots
 from bayesformula.sem.observation.normal import NormalRows
-from bayesformula.sem.structure.new_data import axes_of
 
 
 class ProductRows(NormalRows):
@@ -57,10 +55,7 @@ class ProductRows(NormalRows):
 
         def log_density(y: Matrix, group: GroupSample, *moments: Matrix) -> Matrix:
             implied = Implied(moments[0][:width, :width], moments[1][:width], None)
-            residuals = y - self._pymc_means(group, implied)
-            if not table.meanstructure:
-                residuals -= residuals.mean(axis=0)
-            return self._pymc_terms(residuals, group, implied, {})
+            return self._pymc_density(y, group, implied, {})
 
         self._add_rows([self._pymc_moments(each) for each in networks], draw, log_density)
 
@@ -87,31 +82,14 @@ class ProductRows(NormalRows):
         log_density: Callable[..., Matrix],
     ) -> None:
         """Add ``y``, from functions of one group and its inputs."""
-        import pytensor.tensor as pt
-
-        from bayesformula.posterior.pymc_variables import dimensions, variable
-
         groups, count = self.fitted.groups, len(inputs[0])
 
         def joined(compute: Callable[..., Matrix], flat: Sequence[Matrix]) -> Matrix:
             own = (flat[k : k + count] for k in range(0, len(flat), count))
             return self._in_order([compute(g, *each) for g, each in zip(groups, own, strict=True)])
 
-        variable(
-            RESPONSE,
+        self._add_response(
             [each for own in inputs for each in own],
-            draw=lambda *flat: joined(draw, flat),
-            log_density=lambda y, *flat: joined(
-                lambda g, *own: log_density(y[g.places], g, *own), flat
-            ),
-            joint_axes=1,
-            observed=pt.constant(self.fitted.rows[:, : self.table.width]),
-            dims=dimensions(axes_of(self.table, self.fitted)),
-            class_name="Rows",
+            lambda *flat: joined(draw, flat),
+            lambda y, *flat: joined(lambda g, *own: log_density(y[g.places], g, *own), flat),
         )
-
-    def _in_order(self, by_group: Sequence[Matrix]) -> Matrix:
-        import pytensor.tensor as pt
-
-        places = np.concatenate([group.places for group in self.fitted.groups])
-        return pt.concatenate(by_group)[np.argsort(places)]

@@ -14,7 +14,6 @@ from scipy import sparse
 from bayesformula.arrays import Booleans, Floats, Integers
 from bayesformula.errors import UnsupportedError, check_array_size
 from bayesformula.posterior.model import Values, count_draws
-from bayesformula.posterior.names import RESPONSE
 from bayesformula.sem.data.levels import memberships
 from bayesformula.sem.data.sample import Clusters, Sample
 from bayesformula.sem.implied.algebra import Matrix
@@ -26,7 +25,6 @@ from bayesformula.sem.minor.base import Hyper
 from bayesformula.sem.observation.clustered import Rotation
 from bayesformula.sem.observation.nesting import Classes, Nesting, invert_part
 from bayesformula.sem.observation.normal import LOG_TWO_PI, PIECE_CELLS, NormalRows
-from bayesformula.sem.structure.new_data import axes_of
 from bayesformula.sem.structure.structure import Structure
 
 
@@ -38,6 +36,8 @@ class TwoLevelRows(NormalRows):
     is_shared
         The responses that are named at level 2 alone.
     """
+
+    are_independent = False
 
     def __init__(self, structure: Structure) -> None:
         super().__init__(structure)
@@ -233,8 +233,6 @@ class TwoLevelRows(NormalRows):
         import pymc as pm
         import pytensor.tensor as pt
 
-        from bayesformula.posterior.pymc_variables import dimensions, variable
-
         table, (rows, seen, codes) = self.table, self.rows_of(self.fitted)
         nesting = Nesting(memberships(codes), seen, self.is_shared)
         regressors, firsts = rows[:, : table.n_regressors], np.unique(codes, return_index=True)[1]
@@ -266,13 +264,4 @@ class TwoLevelRows(NormalRows):
             deviance += (of_errors + of_means)[kinds].sum()
             return -(deviance + self._count_values(seen, codes) * LOG_TWO_PI) / 2
 
-        variable(
-            RESPONSE,
-            [groups[0].covariance, groups[0].coefficients],
-            draw=draw,
-            log_density=log_density,
-            joint_axes=2,
-            observed=pt.constant(self.fitted.rows[:, table.response_places]),
-            dims=dimensions(axes_of(table, self.fitted)),
-            class_name="Rows",
-        )
+        self._add_response([groups[0].covariance, groups[0].coefficients], draw, log_density)
