@@ -92,7 +92,7 @@ def _totals(structure: Structure) -> Floats:
         patterns = list(patterns_of(sample.rows[:, table.response_places]))
     totals = np.zeros((3, len(names), len(names)))
     for pattern in patterns:
-        present = pattern.present[pattern.present < len(names)]
+        present = pattern.among(len(names))
         means, cells = pattern.means[: len(present)], np.ix_(present, present)
         products = pattern.covariance[: len(present), : len(present)] + np.outer(means, means)
         for total, part in zip(totals, np.broadcast_arrays(1.0, means, products), strict=True):

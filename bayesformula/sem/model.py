@@ -223,7 +223,7 @@ class LatentModel(Model):
         self._require_responses()
         if isinstance(observation := self.observation, ScoredRows):
             return ScoredLikelihood(observation, priors)
-        return LatentLikelihood(self.observation, priors)
+        return LatentLikelihood(observation, priors)
 
     @property
     def restriction(self) -> PositiveDefinite | None:

@@ -89,9 +89,7 @@ def with_categories(sem: SEM, roles: Roles, frame: pd.DataFrame) -> Roles:
     """Add the categories that the ordinal variables have in the rows that will be used."""
     if not (names := categories.ordinal_names(sem, roles, frame)):
         return roles
-    kept = frames.complete_rows(frame, None if sem.missing == "listwise" else _needed(sem, roles))[
-        0
-    ]
+    kept = frames.complete_rows(frame, _required(sem, roles))[0]
     kept |= not kept.any()
     found = {name: categories.categories_of(roles, frame[name], kept) for name in names}
     return replace(roles, categories=found)
@@ -194,6 +192,11 @@ def _needed(sem: SEM, roles: Roles) -> set[str]:
     return needed | {column for column in (sem.group, sem.cluster) if column is not None}
 
 
+def _required(sem: SEM, roles: Roles) -> set[str] | None:
+    """The columns that a fitted row must have. None stands for all."""
+    return None if sem.missing == "listwise" else _needed(sem, roles)
+
+
 def _design_rows(sem: SEM, roles: Roles, frame: pd.DataFrame) -> tuple[Booleans, tuple[str, ...]]:
     kept, notes = frames.complete_rows(frame, _needed(sem, roles).difference(roles.endogenous))
     frames.require_rows(kept, notes)
@@ -208,8 +211,7 @@ def _usable(
     sem: SEM, roles: Roles, frame: pd.DataFrame, values: Floats
 ) -> tuple[Booleans, tuple[str, ...]]:
     absent = np.isnan(values[:, : len(roles.endogenous)])
-    required = None if sem.missing == "listwise" else _needed(sem, roles)
-    kept, notes = frames.complete_rows(frame, required)
+    kept, notes = frames.complete_rows(frame, _required(sem, roles))
     if (empty := kept & absent.all(axis=1)).any():
         notes += (f"Dropped {frames.rows_phrase(frame.index, empty)} with no endogenous value.",)
         kept = kept & ~empty

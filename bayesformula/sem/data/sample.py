@@ -32,6 +32,10 @@ class Pattern:
     covariance: Floats
     rows: Integers
 
+    def among(self, count: int) -> Integers:
+        """Those of the first ``count`` variables that are present."""
+        return self.present[self.present < count]
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class GroupSample:

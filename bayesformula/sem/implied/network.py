@@ -130,7 +130,7 @@ def network(table: ParameterTable, group: int, value_of: Callable[[Entry], Value
         if entry.op == "~1":
             inputs[index[entry.lhs], 0] = value
         elif entry.is_threshold:
-            thresholds[table.threshold_rows[entry.lhs] + int(entry.rhs[1:]) - 1, 0] = value
+            thresholds[table.threshold_rows[entry.lhs] + entry.threshold_number - 1, 0] = value
         elif entry.is_directed:
             # `f =~ x` and `x ~ f` may both be written.
             cell = index[entry.outcome], index[entry.predictor]

@@ -86,7 +86,7 @@ class NormalRows(Observation):
             residuals = to_residuals @ centred(group.rows, group.means).T
             terms = np.full((moments.draws, group.nobs, width), np.nan)
             for pattern in group.patterns:
-                present = pattern.present[pattern.present < width]
+                present = pattern.among(width)
                 root = np.linalg.cholesky(covariance[:, present[:, None], present])
                 z = np.linalg.solve(root, residuals[:, present[:, None], pattern.rows]).mT
                 log_sds = np.log(diagonal(root))[:, None]
@@ -229,7 +229,7 @@ class NormalRows(Observation):
 
         terms = pt.zeros(group.nobs)
         for pattern in group.patterns:
-            present = pattern.present[pattern.present < self.table.width]
+            present = pattern.among(self.table.width)
             covariance = implied.covariance[np.ix_(present, present)]
             own = residuals[np.ix_(pattern.rows, present)]
             terms = terms[pattern.rows].set(pymc_normal(own, covariance))

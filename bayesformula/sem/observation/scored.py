@@ -90,8 +90,7 @@ class ScoredRows(ProductRows):
         ]
         for code, group in enumerate(sample.groups):
             for pattern in group.patterns:
-                rows, seen = group.rows[pattern.rows], pattern.present
-                seen = seen[seen < (width or table.width)]
+                rows, seen = group.rows[pattern.rows], pattern.among(width or table.width)
                 data = np.column_stack([np.ones(len(rows)), rows[:, table.width :], rows[:, seen]])
                 weights = [rows[:, own].prod(axis=1) if own else 1.0 for own in parts]
                 nodes = np.append(seen, self.scored)
@@ -210,7 +209,7 @@ class ScoredRows(ProductRows):
         shape, (nodes, step), outer = (count_draws(values), sample.nobs), rule, len(self.split[1])
         check_array_size(math.prod(shape), "The log-likelihood", "Ask for fewer draws or rows.")
         result = np.empty(shape)
-        moments = [self.structure.moments(values, code) for code in range(len(sample.groups))]
+        moments = self.structure.of_groups(values)
         for block in self.blocks(sample, width):
             for rows, posterior, constant in self._posteriors(moments[block.group], block):
                 normal = posterior.approximation()
@@ -226,7 +225,7 @@ class ScoredRows(ProductRows):
         self, values: Values, sample: Sample, rng: np.random.Generator, wanted: Integers
     ) -> Iterator[tuple[Integers, Floats]]:
         """Some rows' places, and draws of these variables given each row's values."""
-        moments = [self.structure.moments(values, code) for code in range(len(sample.groups))]
+        moments = self.structure.of_groups(values)
         for block in self.blocks(sample):
             own, nodes = moments[block.group], block.nodes
             # Each is its mean given v, plus its residual's regression on the known ones.

@@ -56,7 +56,7 @@ def _regressions(
             parts.append((each.of_one_row, joint, linear))
         within, joint, linear = map(np.concatenate, zip(*parts, strict=True))
         for pattern in group.patterns:
-            seen = pattern.present[pattern.present < width]
+            seen = pattern.among(width)
             gains = np.linalg.solve(within[:, seen[:, None], seen], joint[:, :, seen].mT).mT
             weights = np.concatenate([gains, linear[:, factors] - gains @ linear[:, seen]], axis=2)
             rows = group.rows[np.ix_(pattern.rows, pattern.present)] - centre[pattern.present]

@@ -95,7 +95,7 @@ def ordinal_scores(moments: Moments, entries: Sequence[Entry], weights: Floats) 
         thresholds = {n: moments.thresholds(n).repeat(len(step), 0) for n in table.categories}
         for k, entry in enumerate(entries):
             if entry.is_threshold:
-                thresholds[entry.lhs][k, int(entry.rhs[1:]) - 1] += step[k]
+                thresholds[entry.lhs][k, entry.threshold_number - 1] += step[k]
         means = moments.means + step[:, None] * shift
         answers = Answers(
             table, means, moments.covariance + step[:, None, None] * spread, thresholds

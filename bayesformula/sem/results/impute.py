@@ -31,7 +31,7 @@ def completed(
         pieces = observation.structure.in_pieces(values, code)
         precision = np.concatenate([np.linalg.inv(each.of_one_row) for each in pieces])
         for pattern in group.patterns:
-            seen = pattern.present[pattern.present < width]
+            seen = pattern.among(width)
             absent = np.setdiff1d(range(width), seen)
             places = sample.places[group.places[pattern.rows], None]
             known, pulls = group.rows[np.ix_(pattern.rows, seen)], precision[:, absent]

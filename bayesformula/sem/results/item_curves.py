@@ -47,7 +47,7 @@ def item_curves(
         scales = {factor: scales[factor]}
     known = [name for own in scales.values() for name in own]
     _require(shown := items or known, known, "items")
-    moments, frames = [structure.moments(values, k) for k in range(len(table.groups))], []
+    moments, frames = structure.of_groups(values), []
     for name, own in scales.items():
         for group in moments if set(own).intersection(shown) else ():
             for kind, item, category, draws in _curves(group, moments[0], name, own):

@@ -31,7 +31,7 @@ def modification_indices(
     """``mi``, ``epc`` and ``sepc_all`` of each entry that could be freed, largest first."""
     table = structure.partable
     medians = {e.name: np.median(values[e.name])[None] for e in table.entries if not e.is_constant}
-    groups = [structure.moments(medians, group) for group in range(len(table.groups))]
+    groups = structure.of_groups(medians)
     weights = _weights(table, priors)
     candidates = [list(_candidates(table, priors, each.group)) for each in groups]
     check_array_size(

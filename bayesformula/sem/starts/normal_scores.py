@@ -56,7 +56,7 @@ def with_thresholds(structure: Structure, priors: Sequence[Prior], guesses: Floa
     if not table.categories:
         return guesses
     values = named_values(table, priors, guesses, {})
-    moments = [structure.moments(values, group) for group in range(len(table.groups))]
+    moments = structure.of_groups(values)
     for (group, name), entries in reversed(thresholds_of(table.entries).items()):
         own, place = moments[group], table.index[name]
         standard = cuts(own.fitted.rows[:, place], list(table.categories[name]))

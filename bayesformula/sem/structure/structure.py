@@ -77,6 +77,10 @@ class Structure:
     def moments(self, values: Values, group: int = 0) -> Moments:
         return Moments(self.partable, self.sample, values, group)
 
+    def of_groups(self, values: Values) -> list[Moments]:
+        """Each group's moments."""
+        return [self.moments(values, group) for group in range(len(self.partable.groups))]
+
     def in_pieces(self, values: Values, group: int = 0, cells: int = 0) -> Iterator[Moments]:
         """One group's moments a few draws at a time, leaving room for ``cells`` with each."""
         return (self.moments(piece, group) for piece in pieces(self.partable, values, cells))

@@ -101,6 +101,11 @@ class Entry:
         return self.op == "|"
 
     @property
+    def threshold_number(self) -> int:
+        """Counted from 1."""
+        return int(self.rhs[1:])
+
+    @property
     def is_directed(self) -> bool:
         return self.op in ("=~", "~")
 
@@ -319,7 +324,12 @@ class ParameterTable:
         return {(entry.target, entry.rhs): entry for entry in self.entries if entry.is_threshold}
 
     def below(self, threshold: Entry) -> Entry:
-        return self._thresholds[threshold.target, f"t{int(threshold.rhs[1:]) - 1}"]
+        return self._thresholds[threshold.target, f"t{threshold.threshold_number - 1}"]
+
+    @cached_property
+    def in_terms(self) -> frozenset[int]:
+        """The positions that any entry's ``terms`` hold."""
+        return frozenset(position for entry in self.entries for position, _ in entry.terms)
 
     @cached_property
     def cross(self) -> tuple[Entry, ...]:

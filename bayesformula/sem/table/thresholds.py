@@ -17,7 +17,7 @@ def thresholds_of(entries: Iterable[Entry]) -> dict[Place, list[Entry]]:
     for entry in entries:
         if entry.is_threshold:
             found[entry.target].append(entry)
-    return {place: sorted(own, key=lambda e: int(e.rhs[1:])) for place, own in found.items()}
+    return {place: sorted(own, key=lambda e: e.threshold_number) for place, own in found.items()}
 
 
 def rising(entries: Sequence[Entry]) -> dict[Place, tuple[int, ...]]:
@@ -37,7 +37,7 @@ def with_gaps(table: ParameterTable) -> set[int]:
     A variable's thresholds must be free and unconstrained, and shared as a whole or not at all.
     """
     named = {node.text for each in table.inequalities for node in names(each.expression)}
-    others = {k for entry in table.entries for k in dict(entry.terms)} | {-1}
+    others = {-1, *table.in_terms}
     others |= {e.position for e in table.entries if not e.is_threshold or named & {e.name, e.label}}
     sets = {tuple(e.position for e in own) for own in thresholds_of(table.entries).values()}
     others |= {k for k, count in Counter(chain(*sets)).items() if count > 1}

@@ -31,7 +31,7 @@ class Means:
     def of(cls, structure: Structure, priors: Sequence[Prior], taken: set[int]) -> Self:
         """For the unbounded parameters that are intercepts and nothing else."""
         entries = structure.partable.entries
-        others = {k for e in entries for k in dict(e.terms)} | taken
+        others = taken | structure.partable.in_terms
         others |= {entry.position for entry in entries if entry.op != "~1"}
         unbounded = {k for k, p in enumerate(priors) if (p.lower, p.upper) == (-np.inf, np.inf)}
         return cls(structure, priors, frozenset(unbounded - others))

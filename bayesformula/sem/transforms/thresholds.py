@@ -24,7 +24,7 @@ class Thresholds:
 
     def __init__(self, structure: Structure, priors: Sequence[Prior], taken: set[int]) -> None:
         self._structure, self._priors, table = structure, priors, structure.partable
-        others = taken | {k for entry in table.entries for k in dict(entry.terms)}
+        others = taken | table.in_terms
         others |= {entry.position for entry in table.entries if not entry.is_threshold}
         self._is_gap = np.array([prior.scale == "gap" for prior in priors], bool)
         least = np.where(self._is_gap, 0, -np.inf)
