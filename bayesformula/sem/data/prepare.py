@@ -21,28 +21,11 @@ from bayesformula.sem.data import categories, levels
 from bayesformula.sem.data.checks import check_factor_names, check_group, check_sizes
 from bayesformula.sem.data.kinship import matched_kinship
 from bayesformula.sem.data.sample import Clusters, GroupSample, Pattern, Sample
-from bayesformula.sem.data.summaries import summaries_of
 from bayesformula.sem.data.unused import blank_unused, unused_places, with_unused_filled
 from bayesformula.sem.process.reading import process_on
 from bayesformula.sem.specification.process import process_term
 from bayesformula.sem.specification.roles import Roles
 from bayesformula.sem.specification.sem import SEM
-from bayesformula.syntax.lavaan_tree import Relation, Syntax
-
-
-def labels_among_columns(syntax: Syntax, data: Any) -> list[str]:
-    """The labels that are also columns, so that ``x*z`` may have been meant as an interaction."""
-    summaries = summaries_of(data)
-    columns = set(frames.column_names(next(iter(summaries.values())).matrix if summaries else data))
-    labels = (
-        setting.text
-        for relation in syntax.all(Relation)
-        if relation.op == "~"
-        for modifier in relation.modifiers
-        for setting in modifier.settings
-        if setting.kind == "label" and modifier.span.text.strip("`") == setting.text
-    )
-    return [label for label in dict.fromkeys(labels) if label in columns]
 
 
 def read_columns(
@@ -106,9 +89,7 @@ def with_categories(sem: SEM, roles: Roles, frame: pd.DataFrame) -> Roles:
     """Add the categories that the ordinal variables have in the rows that will be used."""
     if not (names := categories.ordinal_names(sem, roles, frame)):
         return roles
-    kept = frames.complete_rows(frame, None if sem.missing == "listwise" else _needed(sem, roles))[
-        0
-    ]
+    kept = frames.complete_rows(frame, _required(sem, roles))[0]
     kept |= not kept.any()
     found = {name: categories.categories_of(roles, frame[name], kept) for name in names}
     return replace(roles, categories=found)
@@ -211,6 +192,11 @@ def _needed(sem: SEM, roles: Roles) -> set[str]:
     return needed | {column for column in (sem.group, sem.cluster) if column is not None}
 
 
+def _required(sem: SEM, roles: Roles) -> set[str] | None:
+    """The columns that a fitted row must have. None stands for all."""
+    return None if sem.missing == "listwise" else _needed(sem, roles)
+
+
 def _design_rows(sem: SEM, roles: Roles, frame: pd.DataFrame) -> tuple[Booleans, tuple[str, ...]]:
     kept, notes = frames.complete_rows(frame, _needed(sem, roles).difference(roles.endogenous))
     frames.require_rows(kept, notes)
@@ -225,8 +211,7 @@ def _usable(
     sem: SEM, roles: Roles, frame: pd.DataFrame, values: Floats
 ) -> tuple[Booleans, tuple[str, ...]]:
     absent = np.isnan(values[:, : len(roles.endogenous)])
-    required = None if sem.missing == "listwise" else _needed(sem, roles)
-    kept, notes = frames.complete_rows(frame, required)
+    kept, notes = frames.complete_rows(frame, _required(sem, roles))
     if (empty := kept & absent.all(axis=1)).any():
         notes += (f"Dropped {frames.rows_phrase(frame.index, empty)} with no endogenous value.",)
         kept = kept & ~empty
