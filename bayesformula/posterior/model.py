@@ -215,10 +215,6 @@ class Model(ABC):
         """The ``formula``, ``data`` and ``family`` from which ``fit`` would build this model."""
 
     @abstractmethod
-    def with_data(self, data: Any) -> Self:
-        """The same specification on other data."""
-
-    @abstractmethod
     def on_rows(self, rows: Integers) -> Self:
         """The model on some rows of its data, with its parameters meaning what they do here."""
 

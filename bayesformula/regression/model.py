@@ -147,9 +147,6 @@ class RegressionModel(Model):
     def arguments(self) -> dict[str, Any]:
         return {"formula": self.formula, "data": self.data, "family": self.family}
 
-    def with_data(self, data: Any) -> Self:
-        return type(self)(self.formula, self.family, data)
-
     def on_rows(self, rows: Integers) -> Self:
         if (residuals := self.structure.residuals) and residuals.placing.time is None:
             # The order of the rows is their time, so the others must leave gaps.

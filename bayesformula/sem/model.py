@@ -158,9 +158,6 @@ class LatentModel(Model):
     def arguments(self) -> dict[str, Any]:
         return {"formula": self.sem, "data": self._summaries or self.data, "family": None}
 
-    def with_data(self, data: Any) -> Self:
-        return type(self)(self.sem, data)
-
     def on_rows(self, rows: Integers) -> Self:
         # Built afresh, its groups could come in another order, and its intercepts could go.
         model = copy(self)

@@ -56,5 +56,5 @@ class Toy(Model):
     def add_to_pymc(self, priors, theta, *, observed=True):
         pass
 
-    description = arguments = with_data = on_rows = with_observed = None
+    description = arguments = on_rows = with_observed = None
     heading = sections = observed = responses = predict = replicated = log_lik = None

@@ -225,7 +225,7 @@ def test_simulated_responses_keep_the_missing_values_and_the_parameters(gappy):
     before = model.observed()[0]
     changed = model.with_observed(np.nan_to_num(2 * before))
     np.testing.assert_array_equal(changed.observed()[0], 2 * before)
-    np.testing.assert_array_equal(model.with_data(changed.data).observed()[0], 2 * before)
+    np.testing.assert_array_equal(type(model)(model.sem, changed.data).observed()[0], 2 * before)
     np.testing.assert_array_equal(model.observed()[0], before)
     assert changed.parameters == model.parameters
 

@@ -215,7 +215,7 @@ def test_an_unlabelled_kinship_is_read_the_same_without_its_last_cluster(hs):
 
     listwise = model_of(TWO, dropped, missing="listwise", **options)
 
-    for model in (listwise, whole.on_rows(np.arange(30)), whole.with_data(data.head(30))):
+    for model in (listwise, whole.on_rows(np.arange(30))):
         assert np.diag(model.sample.clusters.kinship).tolist() == [1, 2, 3]
 
 

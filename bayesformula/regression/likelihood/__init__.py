@@ -7,6 +7,7 @@ from bayesformula.arrays import Floats
 from bayesformula.posterior.model import Likelihood
 from bayesformula.priors.parameters import Parameter
 from bayesformula.priors.resolved import Prior
+from bayesformula.regression.checks.population import require_posterior
 from bayesformula.regression.checks.propriety import Propriety
 from bayesformula.regression.likelihood.collapsed import CollapsedLikelihood
 from bayesformula.regression.likelihood.correlated import CorrelatedLikelihood
@@ -22,7 +23,7 @@ from bayesformula.regression.likelihood.normal import NormalLikelihood, NormalRe
 from bayesformula.regression.likelihood.penalised import PenalisedLikelihood
 from bayesformula.regression.likelihood.plain import PlainLikelihood
 from bayesformula.regression.likelihood.recentred import RecentredLikelihood
-from bayesformula.regression.likelihood.rowwise import RowwiseLikelihood, require_posterior
+from bayesformula.regression.likelihood.rowwise import RowwiseLikelihood
 from bayesformula.regression.likelihood.weight_pilot import Build, Inner
 from bayesformula.regression.pilot.curve_fits import curve_starts
 from bayesformula.regression.pilot.tangent import tangent

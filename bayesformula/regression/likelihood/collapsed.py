@@ -12,7 +12,7 @@ from scipy import sparse
 
 from bayesformula.arrays import Floats
 from bayesformula.engine.levels import LevelPosterior
-from bayesformula.engine.tape import Slots, Tape, evaluate
+from bayesformula.engine.tape import Slots, Tape
 from bayesformula.engine.vectors import add_dot, product
 from bayesformula.posterior.model import Values
 from bayesformula.priors.resolved import Prior
@@ -31,8 +31,6 @@ from bayesformula.regression.pilot.elimination import (
 )
 from bayesformula.regression.structure import Structure
 from bayesformula.regression.transforms.conditionals import (
-    Conditional,
-    to_coordinates,
     to_effects,
 )
 
@@ -127,7 +125,7 @@ class CollapsedLikelihood(PilotedLikelihood):
 
     def add_to(self, tape: Tape, theta: Slots, variates: Slots) -> None:
         precision = self._response.add_normaliser(tape, theta)
-        sampled = to_effects(tape, self._sampled, theta, variates)
+        sampled = to_effects(tape, self._later, theta, variates)
         given = self._given(tape, theta, sampled)
         add_dot(tape, -0.5, given, product(tape, tape.linear(self._squares, given), precision))
         self._posterior(tape, self._levels.pooled(), theta, given, precision).integrate()
@@ -135,26 +133,19 @@ class CollapsedLikelihood(PilotedLikelihood):
     def effects(self, theta: Floats, variates: Floats, rng: np.random.Generator) -> Values:
         first = self._groupings.all[0]
 
-        def stages(tape: Tape, theta: Slots, variates: Slots, noise: Slots) -> Slots:
+        def given(tape: Tape, theta: Slots, variates: Slots) -> tuple[LevelPosterior, Slots]:
             precision = self._response.add_normaliser(tape, theta)
-            sampled = to_effects(tape, self._sampled, theta, variates)
-            given = self._given(tape, theta, sampled)
-            posterior = self._posterior(tape, self._levels, theta, given, precision)
-            return Slots.join([posterior.effects(noise.reshape(-1, first.n_levels)), sampled])
+            sampled = to_effects(tape, self._later, theta, variates)
+            rest = self._given(tape, theta, sampled)
+            return self._posterior(tape, self._levels, theta, rest, precision), sampled
 
-        noise = rng.standard_normal((len(theta), first.size))
-        drawn = evaluate(stages, theta, variates, noise)
+        drawn = self._with_first_drawn(given, theta, variates, rng)
         if self._basis is not None:
             drawn[:, first.span] = drawn[:, first.span] @ self._basis.T
         return self._groupings.named(drawn)
 
     def variates(self, theta: Floats, effects: Values) -> Floats:
-        def stages(tape: Tape, theta: Slots, sampled: Slots) -> Slots:
-            return to_coordinates(tape, self._sampled, theta, sampled)
-
-        if not self._n_variates:
-            return super().variates(theta, effects)
-        return evaluate(stages, theta, self._groupings.vectors(effects)[:, -self._n_variates :])
+        return self._later_variates(theta, effects)
 
     def _given(self, tape: Tape, theta: Slots, sampled: Slots) -> Slots:
         misfit = tape.linear(self._triangle[:, :-1], theta[self._places], -self._triangle[:, -1])
@@ -168,14 +159,9 @@ class CollapsedLikelihood(PilotedLikelihood):
         root = self._groupings.all[0].root(tape, theta)
         return LevelPosterior(tape, root, information, score, precision, levels.counts)
 
-    @property
-    def _sampled(self) -> list[Conditional]:
-        return self._conditionals[1:] if self._n_variates else []
-
     def _density(self) -> Density:
         response = self._response
-        offset = response.predictor.offset
-        y = response.y if offset is None else response.y + offset
+        y = response.y_with_offset
 
         def density(theta: Floats, predictors: Floats) -> tuple[float, Floats, Floats]:
             sigma = 1.0 if response.sigma is None else theta[response.sigma]

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesformula.arrays import Floats
 from bayesformula.engine.levels import LevelPosterior
-from bayesformula.engine.tape import Slots, Tape, evaluate
+from bayesformula.engine.tape import Slots, Tape
 from bayesformula.engine.vectors import product
 from bayesformula.posterior.model import Start, Values
 from bayesformula.priors.resolved import Prior
@@ -25,7 +25,7 @@ from bayesformula.regression.likelihood.series_density import SeriesDensity, tot
 from bayesformula.regression.pilot.derivatives import Density
 from bayesformula.regression.pilot.pilot import Pilot
 from bayesformula.regression.structure import Free, Structure
-from bayesformula.regression.transforms.conditionals import Conditional, to_coordinates, to_effects
+from bayesformula.regression.transforms.conditionals import to_effects
 
 _LEAST_WEIGHT = 0.02
 
@@ -60,27 +60,14 @@ class CorrelatedLikelihood(RowwiseLikelihood):
             self._posterior(tape, theta, variates)[0].integrate()
 
     def effects(self, theta: Floats, variates: Floats, rng: np.random.Generator) -> Values:
-        if (first := self._first) is None:
+        if self._first is None:
             return super().effects(theta, variates, rng)
-
-        def stages(tape: Tape, theta: Slots, variates: Slots, noise: Slots) -> Slots:
-            posterior, sampled = self._posterior(tape, theta, variates)
-            return Slots.join([posterior.effects(noise.reshape(-1, first.n_levels)), sampled])
-
-        noise = rng.standard_normal((len(theta), first.size))
-        return self._groupings.named(evaluate(stages, theta, variates, noise))
+        return self._groupings.named(self._with_first_drawn(self._posterior, theta, variates, rng))
 
     def variates(self, theta: Floats, effects: Values) -> Floats:
-        def stages(tape: Tape, theta: Slots, sampled: Slots) -> Slots:
-            return to_coordinates(tape, self._sampled, theta, sampled)
-
-        if self._first is None or not self._n_variates:
+        if self._first is None:
             return super().variates(theta, effects)
-        return evaluate(stages, theta, self._groupings.vectors(effects)[:, self._first.size :])
-
-    @property
-    def _sampled(self) -> list[Conditional]:
-        return self._conditionals[1:] if self._n_variates else []
+        return self._later_variates(theta, effects)
 
     def _holds_series(self, grouping: Grouping) -> bool:
         series = self._residuals.series
@@ -96,7 +83,7 @@ class CorrelatedLikelihood(RowwiseLikelihood):
         assert first is not None
         order, sampled = (
             self._residuals.series.order,
-            to_effects(tape, self._sampled, theta, variates),
+            to_effects(tape, self._later, theta, variates),
         )
         effects = Slots.join([tape.constant(np.zeros(first.size)), sampled])
         predictors = predictors_of(tape, self._structure, theta, effects if len(sampled) else None)

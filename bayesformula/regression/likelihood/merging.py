@@ -77,6 +77,4 @@ def _rows(structure: Structure, rows: Integers) -> Structure:
     predictors = {name: of_predictor(each) for name, each in structure.predictors.items()}
     groups = tuple(block.in_rows(rows) for block in structure.groups)
     response = replace(structure.response, **arrays)  # type: ignore[arg-type]
-    return replace(
-        structure, response=response, dpars={**structure.dpars, **predictors}, groups=groups
-    )
+    return replace(structure.with_predictors(predictors), response=response, groups=groups)

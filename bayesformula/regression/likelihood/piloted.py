@@ -1,7 +1,7 @@
 """What the likelihoods that rest on a pilot fit have in common."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Self
@@ -10,8 +10,9 @@ import numpy as np
 
 from bayesformula.arrays import Floats
 from bayesformula.engine import stretches, vectors
-from bayesformula.engine.tape import Slots, Tape
-from bayesformula.posterior.model import Likelihood, Start, Tuning
+from bayesformula.engine.levels import LevelPosterior
+from bayesformula.engine.tape import Slots, Tape, evaluate
+from bayesformula.posterior.model import Likelihood, Start, Tuning, Values
 from bayesformula.priors.resolved import Prior
 from bayesformula.regression.events import row_weights
 from bayesformula.regression.groupings import Groupings
@@ -21,11 +22,14 @@ from bayesformula.regression.pilot.guesses import TYPICAL_DF
 from bayesformula.regression.pilot.pilot import Pilot
 from bayesformula.regression.structure import Free, Structure
 from bayesformula.regression.transforms import tails
-from bayesformula.regression.transforms.conditionals import Conditional, approximate
+from bayesformula.regression.transforms.conditionals import Conditional, approximate, to_coordinates
 from bayesformula.regression.transforms.rescaling import FEW, Axes, GroupRescaling, SigmaRescaling
 from bayesformula.regression.transforms.ridge import Ridge
 
 _WIDENING = 3.0
+
+type Given = Callable[[Tape, Slots, Slots], tuple[LevelPosterior, Slots]]
+"""From theta and the variates: the first grouping's posterior, and the others' effects."""
 
 
 class PilotedLikelihood(Likelihood):
@@ -122,6 +126,32 @@ class PilotedLikelihood(Likelihood):
         is_same = all(b.related is None and b.df is None for b in self._structure.groups)
         is_same &= self._structure.baseline is None
         return self._pilot.estimates if is_same and not self._structure.residuals else {}
+
+    def _with_first_drawn(
+        self, given: Given, theta: Floats, variates: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """Every effect, where the first grouping's were integrated out and the others' sampled."""
+        first = self._groupings.all[0]
+
+        def stages(tape: Tape, theta: Slots, variates: Slots, noise: Slots) -> Slots:
+            posterior, sampled = given(tape, theta, variates)
+            return Slots.join([posterior.effects(noise.reshape(-1, first.n_levels)), sampled])
+
+        return evaluate(stages, theta, variates, rng.standard_normal((len(theta), first.size)))
+
+    def _later_variates(self, theta: Floats, effects: Values) -> Floats:
+        """Invert ``_with_first_drawn``."""
+
+        def stages(tape: Tape, theta: Slots, sampled: Slots) -> Slots:
+            return to_coordinates(tape, self._later, theta, sampled)
+
+        if not self._n_variates:
+            return theta[:, :0]
+        return evaluate(stages, theta, self._groupings.vectors(effects)[:, -self._n_variates :])
+
+    @property
+    def _later(self) -> list[Conditional]:
+        return self._conditionals[1:] if self._n_variates else []
 
     def _ridge(self) -> Ridge | None:
         if self._sigma is None or not self._groupings.all:

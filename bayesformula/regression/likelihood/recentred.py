@@ -46,6 +46,15 @@ class RecentredLikelihood(Likelihood):
     def further_starts(self, peak: Floats, rng: np.random.Generator) -> Floats:
         return self._inner.further_starts(peak, rng)
 
+    def hidden_starts(self, peak: Floats, rng: np.random.Generator) -> Floats:
+        found = self._inner.hidden_starts(evaluate(self._centred, peak[None])[0], rng)
+        return evaluate(self._uncentred, found)
+
+    def smoothed(self) -> Likelihood:
+        smoothed = copy(self)
+        smoothed._inner = self._inner.smoothed()
+        return self if smoothed._inner is self._inner else smoothed
+
     def around(self, peak: Floats, *, is_alone: bool) -> Likelihood:
         remade = copy(self)
         remade._inner = self._inner.around(
@@ -54,10 +63,7 @@ class RecentredLikelihood(Likelihood):
         return remade
 
     def arrange(self, tape: Tape, theta: Slots, variates: Slots) -> Slots:
-        theta = self._inner.arrange(tape, theta, variates)
-        for far in self._slopes:
-            theta = far.uncentred(tape, theta)
-        return theta
+        return self._uncentred(tape, self._inner.arrange(tape, theta, variates))
 
     def add_to(self, tape: Tape, theta: Slots, variates: Slots) -> None:
         self._inner.add_to(tape, self._centred(tape, theta), variates)
@@ -91,4 +97,9 @@ class RecentredLikelihood(Likelihood):
     def _centred(self, tape: Tape, theta: Slots) -> Slots:
         for far in self._slopes:
             theta = far.centred(tape, theta)
+        return theta
+
+    def _uncentred(self, tape: Tape, theta: Slots) -> Slots:
+        for far in self._slopes:
+            theta = far.uncentred(tape, theta)
         return theta

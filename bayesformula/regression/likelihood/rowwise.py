@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -15,17 +14,16 @@ from bayesformula.engine.vectors import plus_indexed
 from bayesformula.posterior.model import Values
 from bayesformula.posterior.tape_ops import TapeOps
 from bayesformula.priors.resolved import Prior
+from bayesformula.regression.checks.population import require_posterior
 from bayesformula.regression.checks.propriety import Propriety
-from bayesformula.regression.checks.separation import require_overlap
-from bayesformula.regression.columns import LeastSquares, centred, positions, triangle
-from bayesformula.regression.events import row_weights
+from bayesformula.regression.columns import centred, positions
 from bayesformula.regression.groupings import Groupings
 from bayesformula.regression.likelihood.merging import in_pieces, merged
 from bayesformula.regression.likelihood.piloted import PilotedLikelihood
 from bayesformula.regression.likelihood.row_density import add_rows
 from bayesformula.regression.pilot.derivatives import Density
 from bayesformula.regression.pilot.subsets import subset_starts, within_level_starts
-from bayesformula.regression.structure import Free, Predictor, Structure
+from bayesformula.regression.structure import Predictor, Structure
 from bayesformula.regression.transforms.attenuation import Attenuation
 from bayesformula.regression.transforms.conditionals import (
     Conditional,
@@ -186,31 +184,6 @@ def row_density(structure: Structure, size: int) -> Density:
     return density
 
 
-def require_posterior(structure: Structure, propriety: Propriety) -> None:
-    """Refuse population-level columns that, under these priors, leave the posterior improper."""
-    weights = row_weights(structure.response)
-    for name, predictor in structure.predictors.items():
-        has_level = predictor.intercept is not None or predictor.thresholds
-        if has_level and len(predictor.coefficients) > len(predictor.columns):
-            # A smooth's columns are not centred, so the intercept's prior would hide a repeat.
-            predictor = replace(predictor, means=predictor.design.mean(axis=0))
-        propriety.require_independent(predictor, triangle(predictor, weights), weights)
-        if (silent := structure.is_inflated).any() and name not in ("zi", "hu", "zoi"):
-            # These rows say nothing of the other parameters, and only they say anything of coi.
-            among = weights * (silent if name == "coi" else ~silent)
-            where = f"In the rows {'at' if name == 'coi' else 'away from'} the inflated values, "
-            propriety.require_independent(predictor, triangle(predictor, among), among, where)
-    for first in list(structure.specific.values())[:1]:
-        # An effect at every threshold could offset the same column's common effect.
-        both = structure.predictors["mu"].with_columns(first.design, first.coefficients)
-        both = replace(both, means=both.design.mean(axis=0))
-        propriety.require_independent(both, triangle(both, weights), weights)
-    _require_residuals(structure, propriety)
-    propriety.require_untied(structure)
-    propriety.require_short_delay(structure)
-    require_overlap(structure, propriety)
-
-
 def _population_level(tape: Tape, predictor: Predictor, theta: Slots) -> Slots:
     design, offset = predictor.design, 0.0 if predictor.offset is None else predictor.offset
     coefficients = theta[positions(predictor)]
@@ -221,20 +194,3 @@ def _population_level(tape: Tape, predictor: Predictor, theta: Slots) -> Slots:
     level = tape.linear(np.append(np.ones(first), -predictor.means)[None], coefficients)
     matrix = sparse.hstack([sparse.coo_array(design), sparse.coo_array(np.ones((len(design), 1)))])
     return tape.linear(matrix, Slots.join([coefficients[first:], level]), offset)
-
-
-def _require_residuals(structure: Structure, propriety: Propriety) -> None:
-    """Refuse a response that mu's population-level terms match exactly, if it has a sigma."""
-    response, sigma = structure.response, structure.dpars.get("sigma")
-    if not isinstance(sigma, Free) or response.se is not None or response.censoring is not None:
-        return
-    mu, weights = structure.predictors["mu"], row_weights(response)
-    with np.errstate(all="ignore"):
-        y = np.log(response.y) if structure.family.definition.on_log_scale else response.y
-        target = mu.link.forward(y) - (0.0 if mu.offset is None else mu.offset)
-    if np.isfinite(target).all():
-        fit = LeastSquares.of(triangle(mu, weights, target))
-        is_exact = fit.is_exact(float(np.sqrt(weights @ target**2)))
-        propriety.require_residuals(
-            sigma.position, positions(mu), rows=weights.sum(), rank=fit.rank, is_exact=is_exact
-        )

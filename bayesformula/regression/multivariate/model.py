@@ -157,9 +157,6 @@ class MultivariateModel(Model):
         family = families[0] if all(each == families[0] for each in families) else families
         return {"formula": self.formula, "data": self.data, "family": family}
 
-    def with_data(self, data: Any) -> Self:
-        return type(self)(self.formula, self.arguments()["family"], data)
-
     def on_rows(self, rows: Integers) -> Self:
         return self.on_data(self.data.iloc[rows])
 
