@@ -103,6 +103,16 @@ class Quantities:
             is_equality=is_equality,
         )
 
+    def is_product(self, node: Node) -> bool:
+        """Whether either of two parameters makes it zero, where their priors have density."""
+        columns, factors = np.flatnonzero(self.reads(node)).tolist(), self.joint.factors
+        zeroed = (
+            np.where(np.arange(self.size) == k, 0.0, self._theta[:2])
+            for k in columns
+            if self._is_free[k] and k in factors and factors[k].logpdf(0.0) > -np.inf
+        )
+        return sum(not self.evaluate([node], theta).any() for theta in zeroed) > 1
+
     def linearised(self, centre: Floats, spread: Floats) -> dict[str, Rows]:
         """Each quantity's tangent at a point."""
         steps = np.diag(1e-3 * spread)

@@ -213,8 +213,17 @@ class _Weighing:
         return None
 
     def _unfinished(self, part: str, number: int) -> str:
-        region, hint = self._regions[number], ""
-        if any(each.is_equality for each in region.curved):
+        withheld = f"The Bayes factor of {self._statements[number].text[:200]} is withheld, because"
+        region, quantities, hint = self._regions[number], self._quantities, ""
+        curved = [each.node for each in region.curved if each.is_equality]
+        # A linear equality may hold one of a product's factors away from zero.
+        alone = (n for n in curved if not region.polytope.zero.columns[quantities.reads(n)].any())
+        if any(map(quantities.is_product, alone)):
+            return (
+                f"{withheld} the prior density of a product is infinite at zero. State a band, as "
+                "in abs(a*b) < 0.05, or test each of its factors."
+            )
+        if curved:
             hint = " A non-linear equality often has none: state a band, as in abs(a*b) < 0.05."
         elif part == "complexity":
             hint = " It may be impossible under the model's bounds and constraints."
@@ -222,10 +231,7 @@ class _Weighing:
             "It lies too far from the draws, or has too many constraints. Check its numbers "
             'against the units of the summary. A default such as prior="bain" reaches any tail.'
         )
-        return (
-            f"The Bayes factor of {self._statements[number].text[:200]} is withheld, because its "
-            f"{part} could not be estimated. {advice}{hint}"
-        )
+        return f"{withheld} its {part} could not be estimated. {advice}{hint}"
 
     def _advice(self) -> str:
         if self._result.imputations > 1:

@@ -76,6 +76,16 @@ def test_an_equality_whose_prior_density_is_infinite_has_no_bayes_factor(known):
     assert_withheld(known, "ga * gb = 0", "infinite.*State a band", effort=5)
 
 
+@pytest.mark.parametrize(
+    ("text", "is_finite"),
+    [("ga * gb = 0", False), ("ga * gb = 0.1", True), ("ga = 1 & ga * gb = 0", True)],
+)
+def test_more_effort_is_advised_only_where_the_prior_density_is_finite(known, text, is_finite):
+    with pytest.warns(bf.BayesFormulaWarning, match="withheld.*a band") as caught:
+        weighed = known.hypothesis(text, effort=0.01)
+    assert ("effort=" in f"{caught[0].message} {weighed}") == is_finite
+
+
 def test_a_monotone_function_is_weighed_as_its_parameter(known):
     assert_close(first(known, "exp(ga) = 1"), A.pdf(0) / stats.norm.pdf(0))
     assert_close(first(known, "exp(ga) < exp(gb)"), 2 * stats.norm.cdf(-0.4 / np.sqrt(0.02)))
