@@ -200,8 +200,13 @@ def require_proper(parameters: Sequence[Parameter], priors: Sequence[Prior], pur
     if not names:
         return
     flat = [name for group in names.values() for name in group]
-    fixes = "".join(f"\n  bf.prior('normal(0, 1)', {as_arguments(row)})," for row in names)
     raise PriorError(
         f"{purpose[:1].upper()}{purpose[1:]} needs proper priors, but these are flat: "
-        f"{listing(flat, most=200)}.\nAdd to prior=, with widths that suit your units:{fixes}"
+        f"{listing(flat, most=200)}.\n{advice_on_flat(names)}"
     )
+
+
+def advice_on_flat(rows: Iterable[Address]) -> str:
+    """The lines that would give these rows proper priors."""
+    fixes = "".join(f"\n  bf.prior('normal(0, 1)', {as_arguments(row)})," for row in rows)
+    return f"Add to prior=, with widths that suit your units:{fixes}"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import cycle
 from math import inf, isfinite
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from bayesformula.distributions.priors import (
     CONSTANT,
@@ -16,11 +16,12 @@ from bayesformula.distributions.priors import (
     Domain,
 )
 from bayesformula.errors import PriorError, SpecificationError, UnsupportedError, suggestion
+from bayesformula.priors.parameters import Scale
 from bayesformula.syntax.prior import PriorText, Quantity, parse_prior
 from bayesformula.syntax.span import Span
 from bayesformula.syntax.tree import LOGICAL, call_node
 
-_SCALES = ("sd", "var", "prec", "cor", "cov", "raw", "gap")
+_SCALES = tuple(filter(None, get_args(Scale.__value__)))
 # Past these, squares overflow and SciPy's special functions lose their accuracy.
 _WIDEST_SCALE, _WIDEST_SHAPE = 1e150, 1e12
 _SYNONYMS = {"lkj_corr": "lkj", "lkj_corr_cholesky": "lkj"}

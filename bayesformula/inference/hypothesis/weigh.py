@@ -29,7 +29,7 @@ from bayesformula.inference.hypothesis.vocabulary import Vocabulary
 from bayesformula.posterior.result import Result
 from bayesformula.posterior.sampling.blas import one_blas_thread
 from bayesformula.posterior.settings import NUTS_OVER_SHORT_STEPS
-from bayesformula.priors.rows import as_arguments
+from bayesformula.priors.resolved import advice_on_flat
 from bayesformula.syntax.hypothesis import parse
 
 _FEWEST_DRAWS = 100
@@ -298,11 +298,10 @@ class _Weighing:
             return []
         names = [self._result.model.parameters[k].name for k in flat]
         rows = dict.fromkeys(self._result.priors[k].row for k in flat)
-        fixes = "".join(f"\n  bf.prior('normal(0, 1)', {as_arguments(row)})," for row in rows)
         return [
             f"Bayes factors are withheld, because the prior is flat on {listing(names)}, which "
-            "leaves the complexity undefined. Add to prior=, with widths that suit your units:"
-            f'{fixes}\nOr use a default prior here, such as prior="bain".'
+            f"leaves the complexity undefined. {advice_on_flat(rows)}\n"
+            'Or use a default prior here, such as prior="bain".'
         ]
 
     def _proper_prior(self, columns: Booleans) -> Measure | None:
