@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
+from bayesformula.inference.sample import effective_size
 from bayesformula.posterior.result import Result
 
 _WIDTHS = (0.5, 0.25)
@@ -62,7 +63,6 @@ def _log_gain(result: Result, positions: list[int], width: float) -> float:
         stretched[:, position] = centre + (theta[:, position] - centre) / width
     new, old = (sum(joint.log_factors(each).values()) for each in (stretched, theta))
     ratios = np.where(joint.holds(stretched), new - old, -np.inf)
-    effective = np.exp(2 * logsumexp(ratios) - logsumexp(2 * ratios))
-    if not effective >= _LEAST_EFFECTIVE_DRAWS:
+    if not effective_size(ratios) >= _LEAST_EFFECTIVE_DRAWS:
         return np.nan
     return float(logsumexp(ratios) - log(len(theta)) - len(positions) * log(width))

@@ -12,7 +12,7 @@ from bayesformula.inference.estimate import CERTAIN, Estimate
 from bayesformula.inference.integral import GOAL, integrate
 from bayesformula.inference.overflow import require_decidable
 from bayesformula.inference.polytope import Polytope, Rows
-from bayesformula.inference.portions import Portion, portions, summed
+from bayesformula.inference.portions import posterior_mass
 from bayesformula.inference.sample import Sample
 from bayesformula.inference.target import Target
 from bayesformula.posterior import prior_draws
@@ -104,8 +104,7 @@ def prior_points(target: Target, theta: Floats) -> Sample:
 def marginal_likelihood(result: Result, rng: np.random.Generator) -> Estimate:
     """The density of the data under the model and its priors, which must be proper."""
     target, draws = posterior_target(result)
-    parts = portions(Portion(target, draws, are_draws=True), rng)
-    mass = summed(parts, [part.integral(rng)[0] for part in parts])
+    mass = posterior_mass(target, draws, rng)
     found = mass / kept_mass(target.joint, rng) / restricted_mass(target.joint, rng)
     # A small error in each row's integral adds up over the rows.
     places = np.linspace(0, len(result.draws) - 1, _CHECKED_DRAWS).astype(int)

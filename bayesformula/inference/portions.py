@@ -87,6 +87,12 @@ def summed(portions: list[Portion], masses: list[Estimate]) -> Estimate:
     return replace(found, error=inf) if any(m.error == inf for _, m in known) else found
 
 
+def posterior_mass(target: Target, draws: Sample, rng: np.random.Generator) -> Estimate:
+    """The integral over all the peaks of a density, given draws from it."""
+    parts = portions(Portion(target, draws, are_draws=True), rng)
+    return summed(parts, [part.integral(rng)[0] for part in parts])
+
+
 def search_work(target: Target) -> float:
     """The work of the climbs from around one peak."""
     return 0.03 + (1500 + 25 * target.size) * target.work

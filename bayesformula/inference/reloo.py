@@ -21,7 +21,7 @@ from bayesformula.inference.budget import Exhausted
 from bayesformula.inference.estimate import Estimate
 from bayesformula.inference.evidence import posterior_target
 from bayesformula.inference.holdout import held_out, row_labels
-from bayesformula.inference.portions import Portion, portions, summed
+from bayesformula.inference.portions import posterior_mass
 from bayesformula.inference.sample import log_mean
 from bayesformula.posterior.bridge import optimal_bridge
 from bayesformula.posterior.result import Result
@@ -78,7 +78,6 @@ def _evidence(result: Result, work: float) -> Estimate:
     target, draws = posterior_target(result)
     target.budget.limit = work
     try:
-        parts = portions(Portion(target, draws, are_draws=True), rng)
-        return summed(parts, [part.integral(rng)[0] for part in parts])
+        return posterior_mass(target, draws, rng)
     except Exhausted:
         return Estimate(0.0, inf)
