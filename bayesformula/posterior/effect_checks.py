@@ -15,6 +15,7 @@ from bayesformula.arrays import Floats
 from bayesformula.errors import listing
 from bayesformula.posterior.diagnostics import ESS_PER_CHAIN, diagnose
 from bayesformula.posterior.model import Axes, Values
+from bayesformula.posterior.names import cell_name
 
 _FALSE_ALARMS = 1e-3
 _MOST_EXAMINED = 50
@@ -55,7 +56,7 @@ def unsettled(effects: Values, chains: int) -> list[Unsettled]:
 def effect_problem(found: Sequence[Unsettled], axes: Mapping[str, Axes]) -> str:
     def label(effect: Unsettled) -> str:
         pairs = zip(axes[effect.name].values(), effect.place, strict=True)
-        return f"{effect.name}[{','.join(str(labels[k]) for labels, k in pairs)}]"
+        return cell_name(effect.name, (labels[k] for labels, k in pairs))
 
     return (
         f"The chains disagree on {listing(map(label, found), 6)} (R-hat up to "

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bayesformula.errors import check_array_size
 from bayesformula.posterior.model import Axes
-from bayesformula.posterior.names import variable_name
+from bayesformula.posterior.names import cell_name, variable_name
 from bayesformula.posterior.result import Draws, Result
 
 ARVIZ_NAMES = {"depth": "tree_depth", "maxdepth_reached": "reached_max_treedepth", "logp": "lp"}
@@ -33,7 +33,7 @@ def draws_frame(
         # Shrunk cross-loadings are effects that the model also reports one by one.
         if all(label in draws.scalars for labels in axes[name].values() for label in labels):
             continue
-        names = (f"{name}[{','.join(map(str, cell))}]" for cell in product(*axes[name].values()))
+        names = (cell_name(name, cell) for cell in product(*axes[name].values()))
         columns.update(zip(names, values.reshape(len(draws), -1).T, strict=True))
     chosen = choose(list(columns))
     check_array_size(

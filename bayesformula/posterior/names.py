@@ -53,6 +53,11 @@ class Names:
         return {}
 
 
+def cell_name(effect: str, labels: Iterable[object]) -> str:
+    """One value of an array of effects, by its label along each axis."""
+    return f"{effect}[{','.join(map(str, labels))}]"
+
+
 def variable_name(name: str, taken: Iterable[str] = ()) -> str:
     """A name that xarray, HDF5 and PyMC accept: a slash becomes the division slash, U+2215."""
     safe = name.replace("/", "\N{DIVISION SLASH}")

@@ -99,7 +99,7 @@ class Result:
     Attributes
     ----------
     settings
-        As they were used: the seed, warm-up and target acceptance are filled in.
+        As they were used: the seed, warm-up and any target acceptance are filled in.
     requested, defaults
         The settings and the set of default priors as the user gave them.
     posterior, prior

@@ -11,6 +11,7 @@ import numpy as np
 from bayesformula.arrays import Floats
 from bayesformula.errors import HypothesisError, listing
 from bayesformula.posterior.model import Values
+from bayesformula.posterior.names import cell_name
 from bayesformula.posterior.result import Result
 from bayesformula.syntax.arithmetic import Linear, names
 from bayesformula.syntax.hypothesis import Comparison, Statement, Term
@@ -30,7 +31,7 @@ class Vocabulary:
         self._result, model = result, result.model
         self._names = model.names()
         self._effects = {
-            f"{effect}[{','.join(map(str, labels))}]": (effect, place)
+            cell_name(effect, labels): (effect, place)
             for effect, axes in model.effect_axes().items()
             for place, labels in enumerate(product(*axes.values()))
         }
