@@ -17,6 +17,7 @@ from bayesformula.syntax.lavaan_tokens import (
     Tokens,
     as_call,
     check_brackets,
+    is_heading,
     outside_brackets,
     span_of,
     split,
@@ -162,7 +163,7 @@ def _given_twice(relation: Relation, earlier: Relation) -> SpecificationError:
 
 def _statement(tokens: Tokens) -> list[Statement]:
     first = tokens[0]
-    if first.text in _BLOCKS and len(tokens) > 1 and tokens[1].is_symbol(":"):
+    if is_heading(tokens, *_BLOCKS):
         raise UnsupportedError(first.span.pointing(_BLOCKS[first.text]))
     check_brackets(tokens)
     places = _operators(tokens)

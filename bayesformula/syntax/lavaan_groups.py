@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from bayesformula.syntax.lavaan_tokens import Tokens, span_of
+from bayesformula.syntax.lavaan_tokens import Tokens, is_heading, span_of
 from bayesformula.syntax.span import Span
 
 
 def group_blocks(lines: Sequence[Tokens]) -> list[tuple[Span, list[Tokens]]]:
     """Each block's label and statements. A model without blocks has none."""
-    if not any(map(_opens_block, lines)):
+    if not any(is_heading(tokens, "group") for tokens in lines):
         return []
     blocks: list[tuple[Span, list[Tokens]]] = []
     for tokens in lines:
-        if _opens_block(tokens):
+        if is_heading(tokens, "group"):
             if len(tokens) == 2 or any(token.kind == "operator" for token in tokens):
                 raise span_of(tokens).error("Write group: and its number on a line of their own.")
             blocks.append((span_of(tokens[2:]), []))
@@ -23,7 +23,3 @@ def group_blocks(lines: Sequence[Tokens]) -> list[tuple[Span, list[Tokens]]]:
                 "This comes before the first group: line.", "Repeat it in each block."
             )
     return blocks
-
-
-def _opens_block(tokens: Tokens) -> bool:
-    return len(tokens) > 1 and tokens[0].text == "group" and tokens[1].is_symbol(":")

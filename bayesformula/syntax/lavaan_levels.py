@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from bayesformula.errors import SpecificationError, UnsupportedError
-from bayesformula.syntax.lavaan_tokens import Tokens, span_of
+from bayesformula.syntax.lavaan_tokens import Tokens, is_heading, span_of
 from bayesformula.syntax.lavaan_tree import Latent, Relation, Statement
 from bayesformula.syntax.span import Span
 from bayesformula.syntax.tree import Node, name_node
@@ -22,7 +22,7 @@ class Level:
 
 
 def level_line(tokens: Tokens) -> Level | None:
-    if len(tokens) < 2 or tokens[0].text != "level" or not tokens[1].is_symbol(":"):
+    if not is_heading(tokens, "level"):
         return None
     if len(tokens) != 3:
         raise span_of(tokens).error("Write level: 1 or level: 2 on a line of its own.")

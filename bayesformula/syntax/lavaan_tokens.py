@@ -47,6 +47,11 @@ def span_of(tokens: Tokens) -> Span:
     return Span(tokens[0].span.source, tokens[0].span.start, tokens[-1].span.stop)
 
 
+def is_heading(tokens: Tokens, *words: str) -> bool:
+    """Whether a statement opens with one of these words and a colon."""
+    return len(tokens) > 1 and tokens[0].text in words and tokens[1].is_symbol(":")
+
+
 def statements(text: str) -> list[list[Token]]:
     """Drop the comments, and split at semicolons and at line breaks that end a statement."""
     check_length(text, "The model")
