@@ -24,13 +24,9 @@ class Sample:
     def __len__(self) -> int:
         return len(self.points)
 
-    @property
-    def _shares(self) -> Floats:
-        return np.full(len(self), 1 / len(self)) if self.weights is None else self.weights
-
     def share(self, hits: Booleans) -> Estimate:
         """The probability of a hit. With none it is the 95% upper bound."""
-        weights = self._shares
+        weights = np.full(len(self), 1 / len(self)) if self.weights is None else self.weights
         share = min(float(weights @ hits), 1.0)
         # Under half of one effective draw counts as no hit, for which the bound is 3 / n.
         if share < weights @ weights / 2:
@@ -51,7 +47,8 @@ class Sample:
 
     def resampled(self, size: int, rng: np.random.Generator) -> Floats:
         """Equally weighted points, in their original order."""
-        places = np.searchsorted(np.cumsum(self._shares), (np.arange(size) + rng.random()) / size)
+        weights = np.full(len(self), 1 / len(self)) if self.weights is None else self.weights
+        places = np.searchsorted(np.cumsum(weights), (np.arange(size) + rng.random()) / size)
         return self.points[np.minimum(places, len(self) - 1)]
 
 
