@@ -29,7 +29,7 @@ from bayesformula.inference.hypothesis.vocabulary import Vocabulary
 from bayesformula.posterior.result import Result
 from bayesformula.posterior.sampling.blas import one_blas_thread
 from bayesformula.posterior.settings import NUTS_OVER_SHORT_STEPS
-from bayesformula.priors.rows import as_arguments
+from bayesformula.priors.resolved import advice_on_flat
 from bayesformula.syntax.hypothesis import parse
 
 _FEWEST_DRAWS = 100
@@ -213,8 +213,17 @@ class _Weighing:
         return None
 
     def _unfinished(self, part: str, number: int) -> str:
-        region, hint = self._regions[number], ""
-        if any(each.is_equality for each in region.curved):
+        withheld = f"The Bayes factor of {self._statements[number].text[:200]} is withheld, because"
+        region, quantities, hint = self._regions[number], self._quantities, ""
+        curved = [each.node for each in region.curved if each.is_equality]
+        # A linear equality may hold one of a product's factors away from zero.
+        alone = (n for n in curved if not region.polytope.zero.columns[quantities.reads(n)].any())
+        if any(map(quantities.is_product, alone)):
+            return (
+                f"{withheld} the prior density of a product is infinite at zero. State a band, as "
+                "in abs(a*b) < 0.05, or test each of its factors."
+            )
+        if curved:
             hint = " A non-linear equality often has none: state a band, as in abs(a*b) < 0.05."
         elif part == "complexity":
             hint = " It may be impossible under the model's bounds and constraints."
@@ -222,10 +231,7 @@ class _Weighing:
             "It lies too far from the draws, or has too many constraints. Check its numbers "
             'against the units of the summary. A default such as prior="bain" reaches any tail.'
         )
-        return (
-            f"The Bayes factor of {self._statements[number].text[:200]} is withheld, because its "
-            f"{part} could not be estimated. {advice}{hint}"
-        )
+        return f"{withheld} its {part} could not be estimated. {advice}{hint}"
 
     def _advice(self) -> str:
         if self._result.imputations > 1:
@@ -292,11 +298,10 @@ class _Weighing:
             return []
         names = [self._result.model.parameters[k].name for k in flat]
         rows = dict.fromkeys(self._result.priors[k].row for k in flat)
-        fixes = "".join(f"\n  bf.prior('normal(0, 1)', {as_arguments(row)})," for row in rows)
         return [
             f"Bayes factors are withheld, because the prior is flat on {listing(names)}, which "
-            "leaves the complexity undefined. Add to prior=, with widths that suit your units:"
-            f'{fixes}\nOr use a default prior here, such as prior="bain".'
+            f"leaves the complexity undefined. {advice_on_flat(rows)}\n"
+            'Or use a default prior here, such as prior="bain".'
         ]
 
     def _proper_prior(self, columns: Booleans) -> Measure | None:
