@@ -9,6 +9,7 @@ from numba import types
 from bayesformula.arrays import Floats
 from bayesformula.engine import program as native
 from bayesformula.engine.kernel import DOUBLES, Kernel, Pointer, helper
+from bayesformula.engine.matrices import add_multiple
 from bayesformula.engine.program import Program, call_density
 
 _MEMORY = 8
@@ -50,12 +51,6 @@ def _dot(first: Floats, second: Floats) -> float:
     for i in range(len(first)):
         total += first[i] * second[i]
     return total
-
-
-@helper
-def _add(target: Floats, weight: float, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] += weight * source[i]
 
 
 def _ascend(
@@ -113,12 +108,13 @@ def _ascend(
         for count in range(stored - 1, oldest - 1, -1):
             k = count % _MEMORY
             weights[k] = _dot(moves[k], direction) / products[k]
-            _add(direction, -weights[k], changes[k])
+            add_multiple(direction, -weights[k], changes[k], n)
         for i in range(n):
             direction[i] *= gamma
         for count in range(oldest, stored):
             k = count % _MEMORY
-            _add(direction, weights[k] - _dot(changes[k], direction) / products[k], moves[k])
+            weight = weights[k] - _dot(changes[k], direction) / products[k]
+            add_multiple(direction, weight, moves[k], n)
         promise = _dot(slope, direction)
         if not promise > 0 or max(promise, gain) < _LEAST_GAIN:
             break

@@ -61,6 +61,12 @@ def invert(matrix: Floats, size: int) -> float:
 
 
 @helper
+def add_multiple(out: Floats, weight: float, source: Floats, size: int) -> None:
+    for i in range(np.uint64(size)):
+        out[i] += weight * source[i]
+
+
+@helper
 def add_product(
     left: Floats, right: Floats, out: Floats, rows: int, inner: int, width: int
 ) -> None:

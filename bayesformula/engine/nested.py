@@ -12,7 +12,7 @@ import numpy as np
 
 from bayesformula.arrays import Booleans, Floats, Integers
 from bayesformula.engine.kernel import Kernel, Pointer, helper, integers, variable
-from bayesformula.engine.matrices import add_product, invert
+from bayesformula.engine.matrices import add_multiple, add_product, invert
 from bayesformula.engine.tape import Slots, Tape
 
 
@@ -72,11 +72,11 @@ def _nested(backward: int, work: Pointer, table: Pointer) -> float:
         own[:] = 0.0
         for row in range(first, stop):
             precision = precisions[codes[row] * cells :]
-            _add(error, 1.0, precision, cells)
+            add_multiple(error, 1.0, precision, cells)
             add_product(residuals[row * p :], precision, pull, 1, p, p)
         deviance += _invert_part(error, mask, p)
-        _add(weights, 1.0, between, cells)
-        _add(weights, 1.0, error, cells)
+        add_multiple(weights, 1.0, between, cells)
+        add_multiple(weights, 1.0, error, cells)
         deviance += _invert_part(weights, mask[2 * p :], p)
         add_product(pull, error, effect, 1, p, p)
         for i in range(p):
@@ -84,38 +84,32 @@ def _nested(backward: int, work: Pointer, table: Pointer) -> float:
         add_product(effect, weights, slope, 1, p, p)
         # From m to the effect's posterior mean, and in `left` its covariance.
         add_product(slope, error, gap, 1, p, p)
-        _add(effect, -1.0, gap, p)
+        add_multiple(effect, -1.0, gap, p)
         add_product(error, weights, half, p, p, p)
         add_product(half, error, left, p, p, p)
         for cell in range(cells):
             left[cell] = error[cell] - left[cell]
-        _add(dbetween, -0.5, weights, cells)
+        add_multiple(dbetween, -0.5, weights, cells)
         for i in range(p):
             deviance += slope[i] * effect[i]
             dresiduals[first * p + i] -= mask[p + i] * slope[i]
-            _add(dbetween[i * p :], slope[i] / 2, slope, p)
+            add_multiple(dbetween[i * p :], slope[i] / 2, slope, p)
         for row in range(first, stop):
             for i in range(p):
                 gap[i], pull[i] = residuals[row * p + i] - effect[i], 0.0
             add_product(gap, precisions[codes[row] * cells :], pull, 1, p, p)
-            _add(spreads[codes[row] * cells :], 0.5, left, cells)
+            add_multiple(spreads[codes[row] * cells :], 0.5, left, cells)
             for i in range(p):
                 deviance += gap[i] * pull[i]
                 dresiduals[row * p + i] -= pull[i]
-                _add(dwithin[i * p :], pull[i] / 2, pull, p)
+                add_multiple(dwithin[i * p :], pull[i] / 2, pull, p)
     for k in range(len(counts)):
         precision = precisions[k * cells :]
         half[:cells] = 0.0
         add_product(precision, spreads[k * cells :], half, p, p, p)
         add_product(half, precision, dwithin, p, p, p)
-        _add(dwithin, -counts[k] / 2, precision, cells)
+        add_multiple(dwithin, -counts[k] / 2, precision, cells)
     return -deviance / 2 if deviance == deviance else -math.inf
-
-
-@helper
-def _add(out: Floats, weight: float, source: Floats, size: int) -> None:
-    for i in range(np.uint64(size)):
-        out[i] += weight * source[i]
 
 
 @helper

@@ -29,6 +29,9 @@ _call_stage, call_density, _call_values = caller(STAGE), caller(_DENSITY), calle
 _FIRST_INPUT = 9  # Where a program's table holds the place of its first input.
 _ZERO_DENSITY = 4
 _NO_GRADIENT = 3
+CELLS_OF_OVERHEAD = 3000
+"""What any evaluation costs beside its ``Program.cells``."""
+
 # Cells of a batch, few enough that Ctrl-C is seen between batches.
 _BATCH_CELLS = 20_000_000
 
@@ -66,12 +69,12 @@ class Program:
             [(stages[k].address, tables[k].ctypes.data, backward) for k, backward in order],
             np.int64,
         ).reshape(-1, 3)
-        is_kept = np.zeros(size, bool)
-        is_kept[kept] = True
-        writers = [
-            k for k, s in enumerate(stages) if is_kept[s.outputs.start : s.outputs.stop].any()
-        ]
-        needed = calls[calls[:, 2] == 0][: max(writers, default=-1) + 1]
+        starts, stops = (
+            np.array([(s.outputs.start, s.outputs.stop) for s in stages], np.int64).reshape(-1, 2).T
+        )
+        ordered = np.sort(kept)
+        (writers,) = np.nonzero(ordered.searchsorted(stops) > ordered.searchsorted(starts))
+        needed = calls[calls[:, 2] == 0][: writers.max(initial=-1) + 1]
         entries = (calls, np.array([constant]), needed, kept, inputs, np.empty(0))
         self.table = table_of(size, entries)
         # The tables hold bare addresses, so their arrays must stay alive.

@@ -29,9 +29,9 @@ _FITTED_TOGETHER = 256
 # A quarter turn gives an independent draw. More makes means more precise, and variances less.
 _LEAST_ANGLE, _MOST_ANGLE = 1.65, 2.15
 _FEWEST_STEPS, _STEPS_OF_NUTS = 2, 6
-# What warm-up aims at. The energy's typical and worst errors grow as these powers of a step.
+# What warm-up aims at. The energy's error grows as a power of the step, between these two.
 _ACCEPTANCE, _WORST_ERROR = 0.78, 4.0
-_TYPICAL_POWER, _WORST_POWER = 2.5, 4.0
+_GENTLE_POWER, _STEEP_POWER = 2.5, 4.0
 # Signs of a funnel, a wall or a long tail: an error in the energy, rejections in a row, and the
 # autocorrelation of an input or of its distance from the centre.
 _MOST_ERROR, _MOST_REJECTIONS, _MOST_CORRELATION = 25.0, 15, 0.7
@@ -102,9 +102,10 @@ class _Path(NamedTuple):
         settled, their worst error says nothing of the posterior.
         """
         rate = np.clip(np.exp(-np.maximum(errors, 0)).mean(), 0.01, 0.999)
-        factor = (ndtri(_ACCEPTANCE / 2) / ndtri(rate / 2)) ** (1 / _TYPICAL_POWER)
+        room = ndtri(_ACCEPTANCE / 2) / ndtri(rate / 2)
+        factor = room ** (1 / (_STEEP_POWER if room > 1 else _GENTLE_POWER))
         if is_settled:
-            factor = min(factor, (_WORST_ERROR / errors.max(initial=0.01)) ** (1 / _WORST_POWER))
+            factor = min(factor, (_WORST_ERROR / errors.max(initial=0.01)) ** (1 / _STEEP_POWER))
         return self.with_steps_of(self.length * float(np.clip(factor, 0.4, 2)))
 
 

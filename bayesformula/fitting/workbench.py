@@ -69,7 +69,8 @@ class Workbench(RegressionMethods):
         PowerScaling or PriorComparison
             Either prints as a table, and has ``to_frame()`` and ``plot()``.
         """
-        from bayesformula.inference.sensitivity import power_scaling, refit
+        from bayesformula.inference.other_priors import refit
+        from bayesformula.inference.sensitivity import power_scaling
         from bayesformula.report.sensitivity import PowerScaling, PriorComparison
 
         check_probability(prob)

@@ -1,10 +1,7 @@
-"""How far a posterior depends on its priors: by reweighting its draws, and by refitting."""
+"""How far a posterior depends on its priors, by reweighting its draws."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,17 +9,11 @@ from arviz_stats.base import array_stats
 
 from bayesformula.arrays import Floats
 from bayesformula.engine.tape import Tape
-from bayesformula.errors import BayesFormulaError, PriorError, SpecificationError
-from bayesformula.posterior.model import Model
+from bayesformula.errors import BayesFormulaError, SpecificationError
 from bayesformula.posterior.result import Draws, Result
-from bayesformula.posterior.sampling.refits import Failure, run_all
-from bayesformula.posterior.sampling.running import run
-from bayesformula.posterior.settings import Settings
-from bayesformula.posterior.summaries import summarised
 from bayesformula.priors.parameters import Address
 from bayesformula.priors.rows import label
 from bayesformula.priors.shrinkage import LOCAL
-from bayesformula.priors.table import PriorTable
 
 THRESHOLD = 0.05
 """The sensitivity worth a look, as Kallioinen and others (2024) recommend."""
@@ -30,7 +21,6 @@ THRESHOLD = 0.05
 CONFLICT = "prior-data conflict"
 STRONG_PRIOR = "strong prior, weak likelihood"
 INDIRECT = "moved by other priors"
-FITTED = "fitted"
 
 _POWERS = (0.99, 1.01)
 _LEAST_DRAWS = 100
@@ -44,7 +34,7 @@ def can_power_scale(result: Result) -> bool:
 
 def power_scaling(result: Result) -> pd.DataFrame:
     """Each scalar's sensitivity to a small power of its own row, all rows, and the likelihood."""
-    draws = _posterior(result)
+    draws = posterior_of(result)
     if not can_power_scale(result):
         raise SpecificationError(
             f"Power scaling needs at least {_LEAST_DRAWS} draws, and this fit has {len(draws)}. "
@@ -69,7 +59,7 @@ def power_scaling(result: Result) -> pd.DataFrame:
     return pd.DataFrame.from_dict(lines, orient="index", columns=columns).rename_axis("parameter")
 
 
-def _posterior(result: Result) -> Draws:
+def posterior_of(result: Result) -> Draws:
     result.require_one_data_set("sensitivity")
     if result.posterior is None:
         raise SpecificationError(
@@ -123,77 +113,3 @@ def _diagnosis(own_prior: float, all_priors: float, likelihood: float) -> str:
     if own_prior >= THRESHOLD:
         return CONFLICT if likelihood >= THRESHOLD else STRONG_PRIOR
     return INDIRECT if all_priors >= THRESHOLD else ""
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Refits:
-    """One model's estimates under several prior tables, the fit's own first.
-
-    Attributes
-    ----------
-    problems
-        By table, what went wrong in sampling. A table whose fit failed has no estimates.
-    """
-
-    tables: Mapping[str, PriorTable]
-    estimates: pd.DataFrame
-    problems: Mapping[str, list[str]]
-    prob: float
-
-
-def refit(result: Result, alternatives: Any, prob: float, executor: Any, progress: bool) -> Refits:
-    """Fit the model again under each alternative, with the same settings and seed."""
-    baseline = _estimates(_posterior(result), prob)
-    tables = _tables(result.table, alternatives)
-    settings = replace(result.settings, sample_prior="no", cores=1)
-    tasks = [partial(_refit, result.model, table, settings, prob) for table in tables.values()]
-    frames, problems = {FITTED: baseline}, {}
-    outcomes = run_all(tasks, executor=executor, progress=progress)
-    for name, outcome in zip(tables, outcomes, strict=True):
-        if isinstance(outcome, Failure):
-            problems[name] = [f"The fit failed. {outcome.reason}"]
-        else:
-            frames[name], problems[name] = outcome
-    spread = baseline["sd"].where(baseline["sd"] > 0)
-    shifted = {
-        name: frame.assign(shift=(frame["mean"] - baseline["mean"]) / spread)
-        for name, frame in frames.items()
-    }
-    return Refits(
-        tables={FITTED: result.table, **tables},
-        estimates=pd.concat(shifted, names=["priors", "parameter"]).reset_index(),
-        problems=problems,
-        prob=prob,
-    )
-
-
-def _tables(table: PriorTable, alternatives: Any) -> dict[str, PriorTable]:
-    if not isinstance(alternatives, Mapping) or not alternatives:
-        raise SpecificationError(
-            'Name each set of priors to compare, as in sensitivity({"wide": table}). '
-            "For power scaling, pass nothing."
-        )
-    names = [str(name) for name in alternatives]
-    if len({FITTED, *names}) <= len(names):
-        raise SpecificationError(
-            f"Each set of priors needs a name of its own, and {FITTED!r} stands for this fit's."
-        )
-    tables = {}
-    for name, prior in zip(names, alternatives.values(), strict=True):
-        try:
-            tables[name] = table.overridden(prior)
-        except PriorError as error:
-            raise PriorError(f"In the priors named {name!r}: {error}") from None
-    return tables
-
-
-def _refit(
-    model: Model, table: PriorTable, settings: Settings, prob: float
-) -> tuple[pd.DataFrame, list[str]]:
-    result = run(model, table, settings)
-    return _estimates(result.draws, prob), [*result.cautions, *result.sampling_problems]
-
-
-def _estimates(draws: Draws, prob: float) -> pd.DataFrame:
-    found = summarised(draws.scalars, prob)[["mean", "sd", "lower", "upper"]]
-    return found.assign(rhat=draws.diagnostics.rhat)

@@ -16,6 +16,8 @@ from bayesformula.posterior.result import Draws, Result
 ARVIZ_NAMES = {"depth": "tree_depth", "maxdepth_reached": "reached_max_treedepth", "logp": "lp"}
 """The sampler's statistics that ArviZ knows by other names than nutpie does."""
 
+OUR_NAMES = {theirs: ours for ours, theirs in ARVIZ_NAMES.items()}
+
 
 class Group(NamedTuple):
     """Variables, each with the names of its dimensions, and the labels along those."""

@@ -10,13 +10,12 @@ import pandas as pd
 from bayesformula.documents import Block, Document, Frame, Paragraph, Table, decimals_for, number
 from bayesformula.documents.numbers import with_interval
 from bayesformula.errors import listing
+from bayesformula.inference.other_priors import FITTED, Refits
 from bayesformula.inference.sensitivity import (
     CONFLICT,
-    FITTED,
     INDIRECT,
     STRONG_PRIOR,
     THRESHOLD,
-    Refits,
 )
 from bayesformula.posterior.model import Model
 from bayesformula.priors.description import stated

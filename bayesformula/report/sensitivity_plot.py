@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayesformula.inference.sensitivity import THRESHOLD, Refits
+from bayesformula.inference.other_priors import Refits
+from bayesformula.inference.sensitivity import THRESHOLD
 from bayesformula.priors.plot import MOST_PANELS
 from bayesformula.report.selection import requested_names
 from bayesformula.report.style import (

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from bayesformula.errors import BayesFormulaError, StorageError
 from bayesformula.files import replacing
-from bayesformula.posterior.export import ARVIZ_NAMES, Group, groups
+from bayesformula.posterior.export import OUR_NAMES, Group, groups
 from bayesformula.posterior.result import Draws, Result
 from bayesformula.posterior.settings import Settings
 from bayesformula.priors.parameters import Address
@@ -31,7 +31,6 @@ from bayesformula.storage.migration import FORMAT, migrate
 
 _MARK = "bayesformula_format"
 _OURS = "bayesformula"
-_OUR_NAMES = {theirs: ours for ours, theirs in ARVIZ_NAMES.items()}
 # HDF5 checksums a chunk at a time, and takes none of 4 GB.
 _CHUNK_BYTES = 2**26
 
@@ -204,7 +203,7 @@ def _result(file: Any) -> Result:
             scalars=scalars,
             effects=effects,
             stats={
-                _OUR_NAMES.get(name, name): _flat(stats, name)
+                OUR_NAMES.get(name, name): _flat(stats, name)
                 for name in stats
                 if name not in ("chain", "draw")
             },

@@ -15,7 +15,7 @@ import numpy as np
 from bayesformula.arrays import Booleans, Floats
 from bayesformula.engine.ascent import ascend
 from bayesformula.engine.cancelling import raise_if_cancelled
-from bayesformula.engine.program import Program
+from bayesformula.engine.program import CELLS_OF_OVERHEAD, Program
 from bayesformula.engine.quadrature import averaged
 from bayesformula.engine.tape import Slots, Tape
 from bayesformula.posterior.mode import Mode, climb
@@ -27,7 +27,6 @@ _STEPS, _HELD_STEPS = 200, 12
 # A model whose gradient is cheap gets more scattered starts.
 _FEWEST_STARTS, _MOST_STARTS, _CELLS_OF_STARTS = 12, 64, 100_000
 _FEWEST_ROUNDS, _MOST_ROUNDS = 6, 16
-_CELLS_OF_OVERHEAD = 3000
 _NEIGHBOURS = 6
 # Curvatures cost a gradient for each coordinate, so large models look at the highest ends only.
 _FEWEST_CURVATURES, _COORDINATES_OF_CURVATURES = 3, 600
@@ -133,7 +132,7 @@ class Search:
                 return counted
             searched.append(origin := waiting[0])
             starts = Starts.join([*self.suggest(origin, rng), self._scattered(origin, rng)])
-            allowance.left -= len(starts.points) * (self.program.cells + _CELLS_OF_OVERHEAD)
+            allowance.left -= len(starts.points) * (self.program.cells + CELLS_OF_OVERHEAD)
             peaks = self._searched_from(origin, peaks, margin, starts)
 
     def spread_at(self, mode: Mode) -> tuple[Floats, Floats]:

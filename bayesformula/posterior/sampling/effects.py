@@ -12,7 +12,7 @@ from bayesformula.cores import available_cores
 from bayesformula.engine.cancelling import raise_if_cancelled
 from bayesformula.posterior.model import Likelihood, Values
 
-_BLOCK_CELLS, _FEWEST_DRAWS = 1_000_000, 40
+_BLOCK_CELLS, _FEWEST_DRAWS = 400_000, 40
 
 
 def effects_of(

@@ -18,7 +18,7 @@ from bayesformula.arrays import Floats
 from bayesformula.cores import available_cores
 from bayesformula.engine.cancelling import raise_if_cancelled
 from bayesformula.errors import BayesFormulaError
-from bayesformula.posterior.export import ARVIZ_NAMES
+from bayesformula.posterior.export import OUR_NAMES
 from bayesformula.posterior.joint_prior import JointPrior
 from bayesformula.posterior.model import Likelihood, Values
 from bayesformula.posterior.names import variable_name
@@ -161,8 +161,9 @@ def _draws(
     if len(effects) < len(axes) and likelihood is not None:
         # The PyMC model integrates these out too, and they are drawn given the data.
         effects = {**likelihood.effects(theta, likelihood.variates(theta, effects), rng), **effects}
-    ours = {theirs: name for name, theirs in ARVIZ_NAMES.items()}
-    every = {ours.get(str(name), str(name)): spans(v) for name, v in trace.sample_stats.items()}
+    every = {
+        OUR_NAMES.get(str(name), str(name)): spans(v) for name, v in trace.sample_stats.items()
+    }
     steps = every["n_steps"].astype(np.int64)
     every.setdefault("maxdepth_reached", steps >= _MOST_STEPS)
     # Thinning must hide no divergence.

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesformula import limits
+from bayesformula.engine.program import CELLS_OF_OVERHEAD
 from bayesformula.posterior.diagnostics import problems
 from bayesformula.posterior.result import Draws
 from bayesformula.posterior.settings import NUTS_OVER_SHORT_STEPS, Settings
@@ -18,7 +19,6 @@ _LEAST_DRAWS = 500
 # Work is counted in cells and not in seconds, so that a seed always gives the same draws.
 # The budget is some ten seconds' worth.
 _BUDGET = 2e10
-_CELLS_OF_OVERHEAD = 3000
 
 
 def more_careful(
@@ -39,7 +39,7 @@ def more_careful(
     lengthening = 1 if accept is None else 2 if used.target_accept else 2 * NUTS_OVER_SHORT_STEPS
     steps = lengthening * int(draws.stats["n_steps"].sum()) * thin / (used.thin or 1)
     values = draws.theta.size + sum(effect.size for effect in draws.effects.values())
-    work = steps * (cells + _CELLS_OF_OVERHEAD)
+    work = steps * (cells + CELLS_OF_OVERHEAD)
     if work > patience * _BUDGET or 32 * values * thin > limits.ARRAY_BYTES:
         return None
     if accept is None:
