@@ -9,7 +9,7 @@ Metropolis's test makes the draws exact.
 import copy
 import ctypes
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numba import types
@@ -17,20 +17,20 @@ from numba import types
 from bayesformula.arrays import Floats
 from bayesformula.engine import program as native
 from bayesformula.engine.elementary import log
-from bayesformula.engine.kernel import LONGS, Kernel, Pointer, floats
+from bayesformula.engine.kernel import LONGS, Kernel, Pointer, floats, helper
 from bayesformula.engine.program import Program, call_density, table_of
 
 # Varying the angle by this share stops any coordinate from always returning to its start.
 _JITTER = 0.16
-# The skew's parabola straightens this many SDs out, so that a skew below the limit is one-to-one.
-_BEND, _MOST_SKEW = 6.0, 0.06
+# The warp's powers straighten this many SDs out, which within these limits keeps it one-to-one.
+_BEND, _MOST_SKEW, _MOST_TAIL = 6.0, 0.06, 0.004
 
 _SIGNATURE = types.int64(*[types.int64] * 3, LONGS)
 _CALL = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 
 
 class Warp(NamedTuple):
-    """The inputs as ``centre + scale * (w + skew * w**2)``, for about standard normal w.
+    """The inputs as ``centre + scale * (w + skew * w**2 + tail * w**3)``, for standard normal w.
 
     Without it the slight skews of many effects would add up, and steps shrink with their number.
     """
@@ -38,34 +38,48 @@ class Warp(NamedTuple):
     centre: Floats
     scale: Floats
     skew: Floats
+    tail: Floats
 
     @classmethod
     def none(cls, size: int) -> Self:
-        return cls(np.zeros(size), np.ones(size), np.zeros(size))
+        return cls(np.zeros(size), np.ones(size), np.zeros(size), np.zeros(size))
 
     @classmethod
     def fitted(cls, points: Floats, gradients: Floats) -> Self:
         """From points that roughly follow the density, and its gradients there.
 
-        The scale minimises the Fisher divergence. A skew of a adds 3a(z² - 1) to the gradient.
+        The scale minimises the Fisher divergence. To first order, a multiple of Hermite's
+        polynomial of degree k adds k + 1 times that multiple to the gradient.
         """
         middle = points.mean(axis=0)
         scale = np.sqrt(points.std(axis=0) / gradients.std(axis=0))
-        z, pull = (points - middle) / scale, gradients * scale
-        square = z * z - (variance := np.mean(z * z, axis=0))
-        square -= z * np.mean(square * z, axis=0) / variance
-        bend = np.mean(square * pull, axis=0) / np.mean(square * square, axis=0)
+        z = (points - middle) / scale
+        basis = np.stack([np.ones_like(z), z, z * z - 1, z * (z * z - 3)]).transpose(2, 0, 1)
+        pull = basis @ (gradients * scale).T[:, :, None]
+        shift, _, bend, flare = np.linalg.solve(basis @ basis.mT + 1e-9 * np.eye(4), pull)[..., 0].T
         skew = np.clip(bend / 3, -_MOST_SKEW, _MOST_SKEW)
-        return cls(middle + scale * (pull.mean(axis=0) - skew), scale, skew)
+        # The squares are the skew's own effects on the tails and the scale.
+        tail = np.clip(flare / 4 + 2.5 * skew**2, -_MOST_TAIL, _MOST_TAIL)
+        centre = middle + scale * (shift.clip(-1, 1) - skew)
+        return cls(centre, scale * (1 - 3 * tail + 3.5 * skew**2), skew, tail)
 
     def inverse(self, points: Floats) -> Floats:
-        """The w that gives these inputs, by Newton's method."""
-        w = wanted = (points - self.centre) / self.scale
-        for _ in range(6):
-            root = np.sqrt(1 + (w / _BEND) ** 2)
-            miss = w + 2 * self.skew * w * w / (root + 1) - wanted
-            w = w - miss / (1 + 2 * self.skew * w / root)
+        """The w that gives these inputs, by bisection, closely enough to go on from."""
+        wanted = (points - self.centre) / self.scale
+        # The slope lies between 0.1 and 2.
+        w, reach = np.zeros_like(wanted), 5 * np.abs(wanted)
+        for _ in range(30):
+            w += reach * np.sign(wanted - _bent(w, self.skew, self.tail))
+            reach /= 2
         return w
+
+
+def _bent(w: Any, skew: Any, tail: Any) -> Any:
+    flat = 1 / np.sqrt(1 + w * w / _BEND**2)
+    return w + w * w * flat * (2 * skew / (1 + flat) + tail * w * flat)
+
+
+_bent_natively = helper(_bent)
 
 
 class Transitions(NamedTuple):
@@ -122,7 +136,7 @@ def _advance(function: int, program: int, steps: int, table: Pointer) -> int:
     position, warp, momenta = floats(table, 0), floats(table, 1), floats(table, 2)
     gradients, lengths, allowed = floats(table, 3), floats(table, 4), floats(table, 5)
     record, count, n = floats(table, 6), len(lengths), np.uint64(len(position))
-    centre, scale, skew = warp, warp[n:], warp[n + n :]
+    centre, scale, skew, tail = warp, warp[n:], warp[n + n :], warp[n + n + n :]
     work = np.empty((9, len(position) + 1))
     trial, point, gradient, force, p = work[0], work[1], work[2], work[3], work[4]
     last_point, last_gradient, last_force, found = work[5], work[6], work[7], work[8]
@@ -140,17 +154,19 @@ def _advance(function: int, program: int, steps: int, table: Pointer) -> int:
             for i in range(n):
                 p[i] += kick * force[i]
                 trial[i] = w = trial[i] + drift * p[i]
-                bent = 2 * w * w / (math.sqrt(1 + w * w / _BEND**2) + 1)
-                point[i] = centre[i] + scale[i] * (w + skew[i] * bent)
+                point[i] = centre[i] + scale[i] * _bent_natively(w, skew[i], tail[i])
             given = (len(position), point.ctypes.data, gradient.ctypes.data, found.ctypes.data)
             if call_density(function, (*given, program)):
                 new = -math.inf
                 break
             new = found[0]
             for i in range(n):
-                flat = 1 / math.sqrt(1 + trial[i] * trial[i] / _BEND**2)
-                slope = 1 + 2 * skew[i] * trial[i] * flat
-                force[i] = gradient[i] * scale[i] * slope + 2 * skew[i] * flat * flat * flat / slope
+                w = trial[i]
+                flat = 1 / math.sqrt(1 + w * w / _BEND**2)
+                square = flat * flat
+                slope = 1 + w * flat * (2 * skew[i] + tail[i] * w * flat * (1 + 2 * square))
+                curve = 2 * flat * square * (skew[i] + tail[i] * w * flat * (4 * square - 1))
+                force[i] = gradient[i] * scale[i] * slope + curve / slope
                 p[i] += kick * force[i]
                 new += log(slope)
         after = -new

@@ -44,11 +44,12 @@ def test_the_motion_is_exact_for_a_unit_normal_with_any_mean(steps):
     np.testing.assert_allclose(made.gradients, [0, 3, -8] - made.points, atol=1e-12)
 
 
-@pytest.mark.parametrize("skew", [-0.06, 0.0, 0.06])
-def test_a_wrong_warp_and_long_steps_cost_acceptance_and_not_accuracy(skew):
+@pytest.mark.parametrize(("skew", "tail"), [(-0.06, -0.004), (0, 0), (0.06, 0.004)])
+def test_a_wrong_warp_and_long_steps_cost_acceptance_and_not_accuracy(skew, tail):
     shapes = np.array([1.5, 4.0])
     walker = Walker(log_gammas(shapes), np.zeros(2), monte_carlo(2))
-    walker.adopt(Warp(np.array([1.0, -2]), np.array([1.3, 0.9]), np.full(2, skew)), np.zeros(2))
+    warp = Warp(*np.array([[1.0, -2], [1.3, 0.9], [skew] * 2, [tail] * 2]))
+    walker.adopt(warp, np.zeros(2))
 
     made = walker.advance(400_000, 2, 2.0)
 
@@ -57,16 +58,30 @@ def test_a_wrong_warp_and_long_steps_cost_acceptance_and_not_accuracy(skew):
         assert stats.kstest(chances, "uniform").pvalue > 1e-4
 
 
+def test_short_enough_steps_keep_the_energy_under_any_warp():
+    """They would not if the force were not the gradient of the warped density."""
+    walker = Walker(log_gammas(np.array([3.0, 8.0])), np.zeros(2), monte_carlo(3))
+    walker.adopt(
+        Warp(*np.array([[2.0, -3], [1.3, 0.9], [0.06, -0.06], [-0.004, 0.004]])), np.zeros(2)
+    )
+
+    assert np.abs(walker.advance(50, 2000, 2.0).errors).max() < 1e-4
+
+
 def test_a_new_warp_leaves_the_chain_where_it_was():
     rng = np.random.default_rng(3)
-    warp = Warp(rng.normal(size=500), rng.uniform(0.2, 5, 500), rng.uniform(-0.06, 0.06, 500))
+    warp = Warp(
+        rng.normal(size=500),
+        rng.uniform(0.2, 5, 500),
+        *rng.uniform(-1, 1, (2, 500)) * [[0.06], [0.004]],
+    )
     point = rng.normal(0, 20, 500)
     # So sharp a peak rejects every move.
     walker = Walker(program_of(lambda z: (z - point) ** 2 * -1e6, 500), np.zeros(500), rng)
 
     walker.adopt(warp, point)
 
-    np.testing.assert_allclose(walker.advance(1, 2, 2.0).points[0], point, atol=1e-9)
+    np.testing.assert_allclose(walker.advance(1, 2, 2.0).points[0], point, rtol=1e-6, atol=1e-6)
 
 
 def test_many_skewed_effects_take_few_steps_and_have_the_right_distribution():
