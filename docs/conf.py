@@ -1,5 +1,13 @@
 """Sphinx's settings."""
 
+import shutil
+from pathlib import Path
+
+# Sphinx reads only this folder, and Git on Windows makes no symbolic links.
+_vignettes = Path(__file__).with_name("vignettes")
+shutil.rmtree(_vignettes, ignore_errors=True)
+shutil.copytree(Path(__file__).parents[1] / "vignettes", _vignettes)
+
 project = "bayesformula"
 copyright = "2027, the bayesformula developers"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "numpydoc"]
