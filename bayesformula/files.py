@@ -12,7 +12,9 @@ _IMPORTED_AT = time.time()
 
 def changed_since_import(path: Path) -> bool:
     """Whether a source file may differ from the code that this process is running."""
-    return path.stat().st_ctime > _IMPORTED_AT
+    status = path.stat()
+    # On Windows st_ctime is the time of creation. An archive may date a file in the future.
+    return status.st_ctime > _IMPORTED_AT or _IMPORTED_AT < status.st_mtime <= time.time()
 
 
 @contextmanager

@@ -1,10 +1,16 @@
 """Slow imports, put off until a density is built."""
 
+import logging
 from importlib import import_module
 from typing import Any
 
 type Tensor = Any
 """A PyTensor variable."""
+
+# On Windows, importing PyTensor asks for a C++ compiler, which nothing here needs.
+logging.getLogger("pytensor.configdefaults").addFilter(
+    lambda record: not record.getMessage().startswith("g++ not available")
+)
 
 
 class _Deferred:

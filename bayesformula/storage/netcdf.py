@@ -56,6 +56,9 @@ def write(result: Result, path: Path) -> None:
             draft.write_bytes(content)
     except Exception as error:
         cause = getattr(error, "strerror", None) or f"{type(error).__name__}: {error}"
+        if isinstance(error, PermissionError):
+            # Windows replaces no file that is open.
+            cause += ". If ArviZ, xarray or another program has the file open, close it there"
         raise StorageError(
             f"Could not save to {path}: {cause}. Any earlier file is unchanged."
         ) from error

@@ -236,12 +236,12 @@ assert not {"pymc", "pytensor"} & sys.modules.keys()
 
 def test_ctrl_c_stops_sampling_and_stores_nothing(tmp_path):
     done = python(f"""
-import os, signal, threading
+import signal, threading
 import bayesformula as bf
 sleep = bf.datasets.load("sleepstudy").sample(20_000, replace=True, random_state=1)
 sleep["Reaction"] += range(len(sleep))
 bf.fit("Reaction ~ Days", sleep, "student", draws=10, progress=False)
-threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
+threading.Timer(0.5, signal.raise_signal, [signal.SIGINT]).start()
 try:
     bf.fit("Reaction ~ Days", sleep, "student", draws=10**6, file={str(tmp_path / "fit")!r})
 except KeyboardInterrupt:

@@ -102,12 +102,13 @@ def test_fit_measures_are_the_fits_own(fit, report):
 def test_a_saved_report_has_its_figures(report, tmp_path):
     for suffix in ("md", "tex", "html"):
         report.save(tmp_path / f"my 100%.{suffix}")
-    in_markdown = re.findall(r"\]\((.*)\)", (tmp_path / "my 100%.md").read_text())
-    in_latex = re.findall(r"includegraphics\[.*\]\{(.*)\}", (tmp_path / "my 100%.tex").read_text())
+    saved = {path.suffix: path.read_text("utf-8") for path in tmp_path.glob("my 100%.*")}
+    in_markdown = re.findall(r"\]\((.*)\)", saved[".md"])
+    in_latex = re.findall(r"includegraphics\[.*\]\{(.*)\}", saved[".tex"])
 
     assert in_markdown == in_latex == [f"my-100--figure-{k}.png" for k in range(1, 6)]
     assert all((tmp_path / name).read_bytes().startswith(b"\x89PNG") for name in in_latex)
-    assert (tmp_path / "my 100%.html").read_text().count("data:image/png") == 5
+    assert saved[".html"].count("data:image/png") == 5
     assert plt.get_fignums() == []
     with pytest.raises(bf.SpecificationError, match="ends in"):
         report.save(tmp_path / "report.pdf")

@@ -1,5 +1,7 @@
 import errno
 import shutil
+import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import arviz as az
@@ -216,5 +218,10 @@ def test_a_file_that_xarray_has_open_can_be_loaded_and_replaced(original, tmp_pa
     with xr.open_datatree(path, engine="h5netcdf") as tree:
         expected = tree["posterior"]["sigma"].values.ravel()
         loaded = bf.load(path)
-        loaded.save(path)
+        # Windows replaces a file only once it is closed.
+        refused = pytest.raises(bf.StorageError, match="has the file open, close it")
+        with refused if sys.platform == "win32" else nullcontext():
+            loaded.save(path)
+    assert list(tmp_path.iterdir()) == [path]
+    bf.load(path).save(path)
     np.testing.assert_array_equal(loaded.draws()["sigma"], expected)

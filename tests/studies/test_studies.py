@@ -1,6 +1,5 @@
 import multiprocessing
 import os
-import signal
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 
@@ -37,7 +36,7 @@ def _arrive(data, flag, parent):
         data.attrs["flag"] = flag
     elif not flag.exists():
         flag.touch()
-        os.kill(os.getpid(), signal.SIGKILL)
+        os._exit(1)
     return data
 
 
