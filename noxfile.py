@@ -7,10 +7,15 @@ nox.options.reuse_venv = "yes"
 nox.options.sessions = ["ruff", "mypy", "imports", "tests", "docs"]
 
 PROJECT = nox.project.load_toml("pyproject.toml")
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 def install(session: nox.Session, *groups: str) -> None:
     session.install("-e", ".", *nox.project.dependency_groups(PROJECT, *groups))
+
+
+def run_tests(session: nox.Session) -> None:
+    session.run("pytest", "-n", "auto", "--dist", "loadfile", *session.posargs, env=ONE_THREAD)
 
 
 @nox.session
@@ -24,8 +29,23 @@ def quickstart(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests and the docstrings' examples."""
     install(session, "test")
-    threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    session.run("pytest", "-n", "auto", "--dist", "loadfile", *session.posargs, env=threads)
+    run_tests(session)
+
+
+@nox.session(python="3.12", reuse_venv=False)
+def oldest(session: nox.Session) -> None:
+    """Run the tests on the oldest Python, with every dependency at its lower bound."""
+    bounds = [each.replace(">=", "==") for each in PROJECT["project"]["dependencies"]]
+    session.install("-e", ".", *bounds, *nox.project.dependency_groups(PROJECT, "test"))
+    run_tests(session)
+
+
+@nox.session(reuse_venv=False)
+def newest(session: nox.Session) -> None:
+    """Run the tests on the newest Numba and nutpie, whatever the upper bounds say."""
+    install(session, "test")
+    session.install("--upgrade", "numba", "nutpie")
+    run_tests(session)
 
 
 @nox.session
@@ -68,5 +88,4 @@ def bench(session: nox.Session) -> None:
 def peaks(session: nox.Session) -> None:
     """Judge the fits of 300 generated posteriors with several peaks. Options go after ``--``."""
     install(session, "test")
-    threads = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    session.run("python", "-m", "benchmarks.peaks", *session.posargs, env=threads)
+    session.run("python", "-m", "benchmarks.peaks", *session.posargs, env=ONE_THREAD)
