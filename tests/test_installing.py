@@ -20,7 +20,7 @@ def imported(path):
 
 def test_the_dependencies_are_what_the_source_imports():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    declared = {re.split(r"[\[>]", each)[0].replace("-", "_") for each in project["dependencies"]}
+    declared = {re.split(r"[\[<>]", each)[0].replace("-", "_") for each in project["dependencies"]}
     sources = (ROOT / "bayesformula").rglob("*.py")
     used = {name.partition(".")[0] for path in sources for name in imported(path)}
     # engine/nuts.py loads nutpie's sampler without an import statement.
