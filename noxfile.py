@@ -80,7 +80,7 @@ def docs(session: nox.Session) -> None:
 @nox.session
 def bench(session: nox.Session) -> None:
     """Time the package beside its peers. Name sections after ``--`` to run only those."""
-    install(session)
+    install(session, "test")
     session.run("python", "-m", "benchmarks", *session.posargs)
 
 
