@@ -32,7 +32,9 @@ def loo(result: Result, subject: str = "This fit", *, reloo: bool = False, **run
         raise SpecificationError(
             f"{subject} has {len(draws)} draws, and loo needs at least {LEAST_DRAWS}. Raise draws=."
         )
-    sizes = draws.diagnostics.ess_bulk[np.isfinite(draws.diagnostics.ess_bulk)]
+    # Antithetic draws help a mean, but not the tail of the weights.
+    sizes = np.fmin(draws.diagnostics.ess_bulk, draws.diagnostics.ess_tail)
+    sizes = sizes[np.isfinite(sizes)]
     efficiency = sizes.mean() / len(draws) if len(sizes) else 1.0
     score = partial(leave_one_out, efficiency=efficiency)
     scores = result.model.loo_summaries(draws.values, score)

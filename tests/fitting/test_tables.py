@@ -57,8 +57,9 @@ def test_the_hdi_and_the_rope_are_arvizs(mixed):
 def test_direction_and_rope_follow_a_normal_posterior(line):
     days, y = line.data["Days"], line.data["Reaction"]
     slope = stats.norm(stats.linregress(days, y).slope, 400 / np.sqrt(days.var() * (len(y) - 1)))
-    found = line.summary(p_direction=True, rope=(0, 15)).to_frame().loc["b_Days"]
-    allowed = 4 * 0.5 / np.sqrt(found["ess_bulk"])
+    longer = line.update(draws=6000, progress=False)
+    found = longer.summary(p_direction=True, rope=(0, 15)).to_frame().loc["b_Days"]
+    allowed = 4 * 0.5 / np.sqrt(found["ess_tail"])
     assert found["pd"] == pytest.approx(slope.sf(0), abs=allowed)
     assert found["rope"] == pytest.approx((slope.cdf(15) - slope.cdf(0)) / 0.95, abs=allowed)
 

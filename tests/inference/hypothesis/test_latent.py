@@ -43,9 +43,9 @@ def test_an_equality_of_loadings_agrees_with_a_long_run(fit, long_run):
         assert_near_mean(first(fit, text), "fit", density)
 
 
-def test_standardised_values_agree_with_a_long_run(fit, long_run):
+def test_standardised_values_agree_with_a_long_run(long_run):
     scaled = long_run.standardized()
-    row = first(fit, "std(a) > std(Visual=~x3)", effort=20)
+    row = first(fitted(CFA, draws=4000), "std(a) > std(Visual=~x3)", effort=20)
     assert_near_mean(row, "fit", scaled["Visual=~x2"] > scaled["Visual=~x3"])
 
 
