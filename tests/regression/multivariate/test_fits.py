@@ -183,7 +183,7 @@ def test_cross_validation_by_refitting_agrees_with_importance_sampling():
 
 
 def test_dots_amend_every_formula():
-    fit = fitted("rescor").update(formula=". ~ . + a", draws=250, progress=False)
+    fit = fitted("rescor").update(formula=". ~ . + a", progress=False)
     assert {"b_y_a", "b_z_a", "b_z_x", "rescor__y__z"} <= set(fit.draws())
 
 
